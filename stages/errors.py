@@ -1,0 +1,23 @@
+"""Turns a user's mistake into a short message and a non-zero exit."""
+
+import sys
+from collections.abc import Callable
+
+
+class UsageError(ValueError):
+    """A fault in the user's settings or command, with a message that names it."""
+
+    user_facing = True
+
+
+def run(main: Callable[[], None]) -> None:
+    """Call `main`. Anything but a user's mistake is a bug and keeps its traceback."""
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        # A marker, not a base class: `pipeline` and `model` share no code.
+        if isinstance(error, OSError) or getattr(error, "user_facing", False):
+            sys.exit(f"error: {error}")
+        raise
