@@ -1,0 +1,79 @@
+"""Read the files of a folder or a zip archive alike, without unpacking anything."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from .errors import DataError
+
+MAX_FILE_BYTES = 8 * 2**30
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise DataError(f"{name} holds {size:,} bytes, over the limit of 8 GiB")
+
+
+class FileSet:
+    """The files under `path`, by relative POSIX name. Threads may share one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._zip: zipfile.ZipFile | None = None
+        self._linked_folders: list[Path] = []
+        if path.is_dir():
+            self.names = sorted(self._walk())
+            return
+        try:
+            self._zip = zipfile.ZipFile(path)
+        except zipfile.BadZipFile as error:
+            raise DataError(f"{path} is neither a folder nor a whole zip archive") from error
+        self.names = sorted(name for name in self._zip.namelist() if not name.endswith("/"))
+
+    def __enter__(self) -> "FileSet":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._zip:
+            self._zip.close()
+
+    def label(self, name: str) -> str:
+        return f"{name} in {self.path}" if self._zip else str(self.path / name)
+
+    def absent(self, what: str) -> str:
+        """The message for something that was looked for here and not found."""
+        message = f"{what} is not in {self.path}"
+        if self._linked_folders:
+            link = self._linked_folders[0]
+            message += f" (the link {link} is not followed: DVC sees no changes behind it)"
+        return message
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        if not self._zip:
+            check_size((self.path / name).stat().st_size, self.label(name))
+            with (self.path / name).open("rb") as file:
+                yield file
+            return
+        # zipfile never returns more than the size that a member declares.
+        check_size(self._zip.getinfo(name).file_size, self.label(name))
+        try:
+            with self._zip.open(name) as member:
+                yield member
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise DataError(f"{self.label(name)} cannot be unpacked: {error}") from error
+
+    def read(self, name: str) -> bytes:
+        with self.open(name) as file:
+            return file.read()
+
+    def _walk(self) -> Iterator[str]:
+        for root, folders, files in os.walk(self.path):
+            here = Path(root)
+            self._linked_folders += [here / name for name in folders if (here / name).is_symlink()]
+            relative = here.relative_to(self.path)
+            yield from ((relative / name).as_posix() for name in files)

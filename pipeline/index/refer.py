@@ -1,0 +1,159 @@
+"""Read one dataset in the official format: instances.json and a pickle of referred objects."""
+
+import contextlib
+import io
+import json
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+from pycocotools.coco import COCO
+from pydantic import BaseModel, Field, ValidationError
+
+from ..errors import DataError
+from ..problems import Problems, explain
+from ..refs.layout import INSTANCES, LAYOUTS
+from .checks import check_phrase, fit_box
+from .table import Box, Expression
+
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+Side = Annotated[int, Field(gt=0, lt=2**31)]
+
+
+class _Sentence(BaseModel):
+    sent_id: Id
+    sent: str
+
+
+class _Ref(BaseModel):
+    ref_id: Id
+    ann_id: Id
+    image_id: Id
+    split: Annotated[str, Field(pattern=r"^(train|val|test[A-Z]?)$")]
+    sentences: list[_Sentence]
+
+
+class _Image(BaseModel):
+    file_name: str
+    width: Side
+    height: Side
+
+
+class _Object(BaseModel):
+    image_id: Id
+    category_id: int | None = None
+    bbox: Box
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"it names the global {module}.{name}, and none is allowed")
+
+
+def load_plain_pickle(data: bytes, name: str) -> Any:
+    """Load lists, dicts, strings and numbers. With no globals, a pickle can run no code."""
+    try:
+        return _PlainUnpickler(io.BytesIO(data), encoding="utf-8").load()
+    except Exception as error:  # Damaged pickles raise nearly any type.
+        raise DataError(f"{name} is refused as an annotation pickle: {error}") from error
+
+
+def read_dataset(folder: Path, dataset: str, problems: Problems) -> list[Expression]:
+    """Every expression as the files give it, with its box not yet checked or clipped."""
+    layout = LAYOUTS[dataset]
+    name = f"{layout.folder}/{layout.refs}"
+    entries = load_plain_pickle((folder / name).read_bytes(), name)
+    if not isinstance(entries, list) or not entries:
+        raise DataError(f"{name} does not hold a list of referred objects")
+    coco = _load_instances(folder, f"{layout.folder}/{INSTANCES}")
+    rows: list[Expression] = []
+    ref_ids: set[int] = set()
+    sentence_ids: set[int] = set()
+    for number, entry in enumerate(entries, 1):
+        try:
+            ref = _Ref.model_validate(entry)
+            _claim(ref_ids, ref.ref_id, "ref_id")
+            for sentence in ref.sentences:
+                _claim(sentence_ids, sentence.sent_id, "sent_id")
+            rows.extend(_expressions(ref, coco, dataset))
+        except ValidationError as error:
+            problems.add(f"{name}, entry {number}: {explain(error)}")
+        except DataError as error:
+            problems.add(f"{name}, entry {number}: {error}")
+    return rows
+
+
+def check_rows(rows: list[Expression], problems: Problems) -> tuple[list[Expression], int]:
+    """Return the usable rows with their boxes clipped, and the number of boxes clipped."""
+    usable, clipped = [], set()
+    for row in rows:
+        try:
+            check_phrase(row.text)
+            box, was_clipped = fit_box(row.bbox_xyxy, row.width, row.height)
+        except DataError as error:
+            layout = LAYOUTS[row.dataset]
+            where = f"ref_id {row.ref_id}, ann_id {row.ann_id}, sent_id {row.sentence_id}"
+            problems.add(f"{layout.folder}/{layout.refs}, {where}: {error}")
+            continue
+        if was_clipped:
+            clipped.add(row.ref_id)
+        usable.append(row._replace(bbox_xyxy=box))
+    return usable, len(clipped)
+
+
+def _claim(taken: set[int], value: int, field: str) -> None:
+    if value in taken:
+        raise DataError(f"{field} {value} is used twice")
+    taken.add(value)
+
+
+def _load_instances(folder: Path, name: str) -> COCO:
+    def without_mask(entry: dict[str, Any]) -> dict[str, Any]:
+        entry.pop("segmentation", None)  # Most of the file's memory, and never used.
+        return entry
+
+    coco = COCO()
+    try:
+        coco.dataset = json.loads((folder / name).read_bytes(), object_hook=without_mask)
+        with contextlib.redirect_stdout(io.StringIO()):
+            coco.createIndex()
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{name} is not valid JSON: {error}") from error
+    except (KeyError, TypeError) as error:
+        raise DataError(f"{name} is not in COCO's layout ({error!r})") from error
+    if not coco.anns or not coco.imgs:
+        raise DataError(f"{name} is not in COCO's layout: it needs images and annotations")
+    return coco
+
+
+def _expressions(ref: _Ref, coco: COCO, dataset: str) -> Iterator[Expression]:
+    # The pickle's file_name has a suffix that no COCO file has, so the join is on ids.
+    if ref.ann_id not in coco.anns:
+        raise DataError(f"ann_id {ref.ann_id} is not in {INSTANCES}")
+    if ref.image_id not in coco.imgs:
+        raise DataError(f"image_id {ref.image_id} is not in {INSTANCES}")
+    try:
+        target = _Object.model_validate(coco.anns[ref.ann_id])
+        image = _Image.model_validate(coco.imgs[ref.image_id])
+    except ValidationError as error:
+        raise DataError(f"ann_id {ref.ann_id} in {INSTANCES}: {explain(error)}") from error
+    if target.image_id != ref.image_id:
+        raise DataError(f"ann_id {ref.ann_id} is on image {target.image_id}, not {ref.image_id}")
+    category = str(coco.cats.get(target.category_id, {}).get("name") or "unknown")
+    x, y, w, h = target.bbox
+    for sentence in ref.sentences:
+        yield Expression(
+            dataset=dataset,
+            split="train" if ref.split == "train" else f"{dataset}-{ref.split}",
+            image_id=ref.image_id,
+            file_name=image.file_name,
+            width=image.width,
+            height=image.height,
+            ref_id=ref.ref_id,
+            ann_id=ref.ann_id,
+            category=category,
+            sentence_id=sentence.sent_id,
+            text=sentence.sent,
+            bbox_xyxy=(x, y, x + w, y + h),
+        )

@@ -1,0 +1,32 @@
+"""The pictures that the index names, and the test that a file is one of them."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import DataError
+from ..index.table import Box, read_index
+from ..pictures import decode_picture
+
+
+class Wanted(NamedTuple):
+    image_id: int
+    file_name: str
+    width: int
+    height: int
+    bbox_xyxy: Box  # one of its boxes
+
+    def check(self, data: bytes, name: str) -> None:
+        width, height = decode_picture(data, name).size
+        if (width, height) != (self.width, self.height):
+            raise DataError(
+                f"{name} is {width} x {height}, but its boxes were drawn on a picture of "
+                f"{self.width} x {self.height}"
+            )
+
+
+def read_wanted(index: Path) -> list[Wanted]:
+    wanted: dict[int, Wanted] = {}
+    for batch in read_index(index).select_columns(list(Wanted._fields)).iter(10_000):
+        for row in zip(*(batch[field] for field in Wanted._fields), strict=True):
+            wanted.setdefault(row[0], Wanted(*row[:-1], tuple(row[-1])))  # type: ignore[call-arg]
+    return sorted(wanted.values())
