@@ -1,0 +1,108 @@
+"""Reading and checking manifest.json."""
+
+import json
+from collections import Counter
+from pathlib import PurePosixPath
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
+
+from ..errors import DataError
+from .files import Root, locate, read_file
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+TRAIN = "train"
+LARGEST_MANIFEST = 2**27
+
+
+class _Shard(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    path: str
+    view: int = Field(ge=0)
+    samples: PositiveInt
+    expressions: PositiveInt
+    bytes: int = Field(gt=0, le=2**33)
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+
+    @field_validator("path")
+    @classmethod
+    def _stays_inside(cls, path: str) -> str:
+        if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+            raise ValueError("the path leaves the manifest's folder")
+        return path
+
+
+class _Split(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    images: PositiveInt
+    expressions: PositiveInt
+    shards: list[_Shard] = Field(min_length=1)
+
+
+class _Recipe(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    views: int = Field(ge=0, le=100_000)
+
+
+class _Manifest(BaseModel):
+    format: int = Field(ge=FORMAT, le=FORMAT)
+    source: dict[str, Any]
+    recipe: _Recipe
+    splits: dict[str, _Split]
+
+
+def read_manifest(root: Root) -> dict[str, Any]:
+    """The manifest in this folder or at this URL, checked to be whole and of a known format."""
+    place = locate(root, MANIFEST)
+    try:
+        manifest: dict[str, Any] = json.loads(read_file(root, MANIFEST, LARGEST_MANIFEST))
+    except ValueError as error:
+        raise DataError(f"{place} is not valid JSON: {error}") from error
+    version = manifest.get("format") if isinstance(manifest, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise DataError(f"{place} has format {version}; this tobvg reads {FORMAT}. Upgrade tobvg.")
+    try:
+        _Manifest.model_validate(manifest)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise DataError(f"{place} is not a shard manifest: {field}: {first['msg']}") from error
+    for split in manifest["splits"]:
+        _check_views_are_whole(manifest, split, place)
+    return manifest
+
+
+def count_views(manifest: dict[str, Any], split: str) -> int:
+    """How many views the split has, the original included."""
+    if split not in manifest["splits"]:
+        raise DataError(
+            f"The shards have no split {split!r}, only {', '.join(manifest['splits'])}."
+        )
+    return 1 + int(manifest["recipe"]["views"]) if split == TRAIN else 1
+
+
+def list_shards(manifest: dict[str, Any], split: str, view: int) -> list[dict[str, Any]]:
+    views = count_views(manifest, split)
+    if view not in range(views):
+        stored = f"views 0 to {views - 1}" if views > 1 else "view 0"
+        raise DataError(f"Split {split!r} has no view {view!r}, only {stored}.")
+    return [shard for shard in manifest["splits"][split]["shards"] if shard["view"] == view]
+
+
+def _check_views_are_whole(manifest: dict[str, Any], split: str, place: str) -> None:
+    entry = manifest["splits"][split]
+    if len({shard["path"] for shard in entry["shards"]}) < len(entry["shards"]):
+        raise DataError(f"{place} lists a shard of {split!r} twice.")
+    listed: Counter[int] = Counter()
+    for shard in entry["shards"]:
+        listed[shard["view"]] += shard["expressions"]
+    for view in range(count_views(manifest, split)):
+        if listed[view] != entry["expressions"]:
+            raise DataError(
+                f"{place} lists shards for {listed[view]:,} of the {entry['expressions']:,} "
+                f"expressions of {split!r}, view {view}."
+            )

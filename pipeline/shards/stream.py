@@ -1,0 +1,110 @@
+"""Streaming shards from a folder or URL.
+
+webdataset loads torch where that is installed, so it is imported only once shards are opened.
+"""
+
+import io
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..errors import DataError
+from .files import Root, check_counts, check_present, read_shard
+from .manifest import list_shards, read_manifest
+
+if TYPE_CHECKING:
+    from .expressions import ExpressionStream
+
+Sample = tuple[bytes, dict[str, Any]]
+
+
+def open_shards(
+    root: Root,
+    split: str,
+    *,
+    view: int | None = None,
+    shuffle: bool | None = None,
+    seed: int = 0,
+    epoch: int = 0,
+    rank: int | None = None,
+    world_size: int | None = None,
+    equal_ranks: bool = False,
+) -> "ExpressionStream":
+    """Every expression of a split once, as a dict with image, text, bbox_xyxy, box_ratio and ids.
+
+    The result works in a plain loop and as the dataset of a torch DataLoader, whose workers and
+    torch.distributed ranks each get their own part.
+
+    Args:
+        root: The folder or URL that holds manifest.json.
+        split: "train", or a held-out split such as "refcoco-val".
+        view: A stored view. Unless set, each epoch reads the next, starting with the original.
+        shuffle: Unless set, only "train" is shuffled. The order depends on `seed` and `epoch`.
+        rank, world_size: Unless set, those of torch.distributed, if it is initialised.
+        equal_ranks: Leave out up to `world_size - 1` expressions, so that every rank takes the
+            same number of steps, as DistributedDataParallel needs.
+    """
+    from .expressions import ExpressionStream
+
+    return ExpressionStream(
+        root,
+        split,
+        view=view,
+        shuffle=shuffle,
+        seed=seed,
+        epoch=epoch,
+        rank=rank,
+        world_size=world_size,
+        equal_ranks=equal_ranks,
+    )
+
+
+def open_samples(
+    root: Root, split: str, *, view: int = 0, rank: int = 0, world_size: int = 1
+) -> Iterator[Sample]:
+    """This rank's whole samples, as JPEG bytes and JSON, in stored order."""
+    shards = list_shards(read_manifest(root), split, view)
+    check_present(root, shards)
+    mine = share(range(sum(shard["samples"] for shard in shards)), rank, world_size)
+    return (
+        sample
+        for shard, part in overlaps(shards, "samples", mine)
+        for sample in read_samples(root, shard)[part]
+    )
+
+
+def read_samples(root: Root, shard: dict[str, Any]) -> list[Sample]:
+    """The samples of one shard, checked against the manifest."""
+    from webdataset.tariterators import group_by_keys, tar_file_expander
+
+    source = {"url": shard["path"], "stream": io.BytesIO(read_shard(root, shard))}
+    samples = [
+        (sample["jpg"], json.loads(sample["json"]))
+        for sample in group_by_keys(tar_file_expander([source]))
+    ]
+    expressions = sum(len(ref["sentences"]) for _, record in samples for ref in record["refs"])
+    check_counts(root, shard, len(samples), expressions)
+    return samples
+
+
+def share(positions: range, rank: int, world_size: int) -> range:
+    """One of `world_size` runs that cover `positions` and differ in length by at most one."""
+    if not 0 <= rank < world_size:
+        raise DataError(f"rank is {rank}, but must be from 0 to world_size - 1 ({world_size - 1}).")
+    size = len(positions)
+    return positions[size * rank // world_size : size * (rank + 1) // world_size]
+
+
+def overlaps(
+    shards: list[dict[str, Any]], unit: str, positions: range
+) -> Iterator[tuple[dict[str, Any], slice]]:
+    """The shards in which a run of samples or expressions falls, with its part of each.
+
+    Readers divide positions and not files, so there may be more readers than shards.
+    """
+    first = 0
+    for shard in shards:
+        start, stop = max(positions.start - first, 0), min(positions.stop - first, shard[unit])
+        if start < stop:
+            yield shard, slice(start, stop)
+        first += shard[unit]
