@@ -1,5 +1,6 @@
 """The small YAML files that describe the demo, a download or a hub dataset."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
@@ -30,7 +31,7 @@ class Strict(BaseModel):
 class Patience(Strict):
     """How long a transfer keeps trying."""
 
-    attempts: PositiveInt = 5  # rounds over all mirrors that bring no new byte
+    attempts: PositiveInt = 5  # rounds over the mirrors; resuming with progress is free
     timeout_seconds: PositiveFloat = 60
     wait_seconds: NonNegativeFloat = 2  # doubles after each round
 
@@ -98,8 +99,15 @@ class CocoDescription(Strict):
         return self
 
 
+def _is_on_the_hub(repository: str) -> str:
+    # DVC would not see edits to a folder that only this file names.
+    if Path(repository).exists() or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository):
+        raise ValueError("give a hub name, OWNER/NAME; a local folder goes in data.annotations")
+    return repository
+
+
 class HubRepository(Strict):
-    repository: Annotated[str, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
+    repository: Annotated[str, AfterValidator(_is_on_the_hub)]
     revision: str | None = None
 
 
@@ -117,17 +125,13 @@ def is_description(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml") and not path.is_dir()
 
 
-def require_path(path: Path, setting: str) -> None:
-    if not path.exists():
-        raise DataError(f"{setting}: {path} does not exist")
-
-
 def read_description(
     path: Path, model: type[Description], *, setting: str, source: str
 ) -> Description:
     """Read the description that `setting` names; `source` is the data.source that needs it."""
     kind = model.model_fields["kind"].default
-    require_path(path, setting)
+    if not path.exists():
+        raise DataError(f"{setting}: {path} does not exist")
     misfit = (
         f"data.source is {source}, but {setting} ({path}) is not a description of kind {kind}, "
         f"such as pipeline/sources/{kind}.yaml. `tobvg preset` sets the source and paths together"

@@ -1,5 +1,6 @@
 """Read the files of a folder or a zip archive alike, without unpacking anything."""
 
+import hashlib
 import os
 import zipfile
 import zlib
@@ -18,6 +19,20 @@ def check_size(size: int, name: str) -> None:
         raise DataError(f"{name} holds {size:,} bytes, over the limit of 8 GiB")
 
 
+def file_digest(path: Path, algorithm: str) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def open_files(path: Path, *, setting: str, source: str, expected: str) -> "FileSet":
+    """Open the folder or zip archive that `setting` names, or say what `source` expects there."""
+    if not path.exists():
+        raise DataError(f"{setting}: {path} does not exist")
+    if not path.is_dir() and path.suffix.lower() != ".zip" and not zipfile.is_zipfile(path):
+        raise DataError(f"data.source is {source}, so {setting} must be {expected}; {path} is not")
+    return FileSet(path)
+
+
 class FileSet:
     """The files under `path`, by relative POSIX name. Threads may share one."""
 
@@ -31,7 +46,7 @@ class FileSet:
         try:
             self._zip = zipfile.ZipFile(path)
         except zipfile.BadZipFile as error:
-            raise DataError(f"{path} is neither a folder nor a whole zip archive") from error
+            raise DataError(f"{path} is not a whole zip archive") from error
         self.names = sorted(name for name in self._zip.namelist() if not name.endswith("/"))
 
     def __enter__(self) -> "FileSet":
@@ -68,8 +83,11 @@ class FileSet:
             raise DataError(f"{self.label(name)} cannot be unpacked: {error}") from error
 
     def read(self, name: str) -> bytes:
-        with self.open(name) as file:
-            return file.read()
+        try:
+            with self.open(name) as file:
+                return file.read()
+        except OSError as error:
+            raise DataError(f"{self.label(name)} cannot be read: {error.strerror}") from error
 
     def _walk(self) -> Iterator[str]:
         for root, folders, files in os.walk(self.path):

@@ -1,5 +1,6 @@
 """Turn a picture file's bytes into the pixels that a viewer shows."""
 
+import hashlib
 import io
 import warnings
 
@@ -40,6 +41,11 @@ def is_plain_jpeg(data: bytes) -> bool:
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return False
     return picture.format == "JPEG" and picture.mode == "RGB" and orientation == 1
+
+
+def content_id(data: bytes) -> int:
+    """An id for a picture that has none. 52 bits, so that any JSON reader keeps it exact."""
+    return int(hashlib.sha256(data).hexdigest()[:13], 16)
 
 
 def _open(data: bytes) -> Image.Image:

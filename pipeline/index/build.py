@@ -9,6 +9,7 @@ from ..errors import DataError
 from ..problems import Problems
 from ..records import read_record
 from ..refs.layout import RECORD
+from .custom import read_custom
 from .official import OFFICIAL_COUNTS, count_difference, provenance
 from .refer import check_rows, read_dataset
 from .table import Expression, write_index
@@ -17,7 +18,11 @@ from .table import Expression, write_index
 def build_index(output: Path, *, refs: Path, images: Path, seed: int) -> None:
     record = read_record(refs / RECORD, "download_refs")
     source, datasets = record["source"], record["datasets"]
-    rows, facts = _read_official_format(refs, datasets, record["official"])
+    if source == "custom":
+        rows, clipped = read_custom(refs / record["table"], images, seed)
+        facts = {"official": False, "clipped_boxes": clipped, "unusable_expressions": 0}
+    else:
+        rows, facts = _read_official_format(refs, datasets, record["official"])
 
     # The google partition separates objects, not photos; alone, that is its protocol.
     kept = rows if datasets == ["refcocog-google"] else _without_leaks(rows)
@@ -75,6 +80,11 @@ def _print_summary(rows: list[Expression], summary: dict[str, Any]) -> None:
         print(
             f"Dropped {dropped['photos']:,} photos ({dropped['expressions']:,} expressions) "
             "from training, because they are also held out."
+        )
+    if summary["unusable_expressions"]:
+        print(
+            f"Left out {summary['unusable_expressions']:,} expressions of the official data, "
+            "whose phrase or box is unusable."
         )
     if summary["clipped_boxes"]:
         print(f"Clipped {summary['clipped_boxes']:,} boxes to the edge of their picture.")

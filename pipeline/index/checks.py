@@ -1,6 +1,7 @@
 """What makes a box and a phrase usable, whatever their source."""
 
 import math
+import re
 
 from ..errors import DataError
 from .table import Box
@@ -20,7 +21,7 @@ def check_phrase(text: str) -> None:
         )
     if not any(character.isprintable() and not character.isspace() for character in text):
         raise DataError("the phrase is empty")
-    if any("\ud800" <= character <= "\udfff" for character in text):
+    if re.search("[\ud800-\udfff]", text):
         raise DataError("the phrase holds half of a Unicode surrogate pair")
 
 

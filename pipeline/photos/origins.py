@@ -5,9 +5,12 @@ from pathlib import PurePosixPath
 
 from ..demo.render import render_scene
 from ..demo.scenes import make_scene
-from ..descriptions import DemoDescription
+from ..descriptions import CocoDescription, DemoDescription
 from ..errors import DataError
 from ..files import FileSet
+from ..pictures import content_id
+from ..transfer.cache import fetch_photo
+from ..transfer.mirrors import Downloader
 from .wanted import Wanted
 
 Origin = Callable[[Wanted], bytes]
@@ -26,6 +29,24 @@ def rendered(demo: DemoDescription, seed: int) -> Origin:
         return render_scene(scene)
 
     return get
+
+
+def own_pictures(files: FileSet) -> Origin:
+    def get(photo: Wanted) -> bytes:
+        if photo.file_name not in names:
+            raise DataError(files.absent(photo.file_name))
+        data = files.read(photo.file_name)
+        # The index stage decoded and measured the bytes that have this id.
+        if content_id(data) != photo.image_id:
+            raise DataError(f"{files.label(photo.file_name)} has changed: rerun the index stage")
+        return data
+
+    names = set(files.names)
+    return get
+
+
+def remote_coco(coco: CocoDescription, downloader: Downloader) -> Origin:
+    return lambda photo: fetch_photo(downloader, coco.photo_urls, photo.image_id, photo.check)
 
 
 def local_coco(files: FileSet) -> Origin:

@@ -27,6 +27,7 @@ class Wanted(NamedTuple):
 def read_wanted(index: Path) -> list[Wanted]:
     wanted: dict[int, Wanted] = {}
     for batch in read_index(index).select_columns(list(Wanted._fields)).iter(10_000):
-        for row in zip(*(batch[field] for field in Wanted._fields), strict=True):
-            wanted.setdefault(row[0], Wanted(*row[:-1], tuple(row[-1])))  # type: ignore[call-arg]
+        batch["bbox_xyxy"] = map(tuple, batch["bbox_xyxy"])
+        for photo in map(Wanted, *(batch[field] for field in Wanted._fields)):
+            wanted.setdefault(photo.image_id, photo)
     return sorted(wanted.values())

@@ -1,12 +1,13 @@
 """Take the official annotation files from a download, a folder or a zip archive."""
 
-import hashlib
 import shutil
 from pathlib import Path, PurePosixPath
 
+from ..descriptions import ReferDescription, is_description, read_description
 from ..errors import DataError
-from ..files import FileSet
-from .layout import INSTANCES, LAYOUTS, Layout
+from ..files import FileSet, file_digest, open_files
+from ..transfer.cache import fetch_archive
+from .layout import INSTANCES, LAYOUTS, pick_folder
 
 # Only files from these archives must have the official split counts.
 OFFICIAL_SHA256 = {
@@ -16,49 +17,59 @@ OFFICIAL_SHA256 = {
 }
 
 
-def copy_dataset(path: Path, dataset: str, folder: Path, *, alone: bool) -> bool:
-    """Copy one dataset's two files into `folder`; return whether its archive is the official one.
+def gather_refer(annotations: Path, dataset: str, folder: Path, *, alone: bool) -> bool:
+    """Put one dataset's two files in `folder`; return whether they are the official archive's."""
+    name = LAYOUTS[dataset].folder
+    if is_description(annotations):
+        return _copy_archive(_download(annotations, name), dataset, folder, alone=True)
+    if not annotations.is_dir():
+        return _copy_archive(annotations, dataset, folder, alone=alone)
+    archive = annotations / f"{name}.zip"
+    with _open(annotations) as files:
+        inside = _find(files, dataset, alone=alone and not archive.is_file())
+        if inside is not None or not archive.is_file():
+            _copy(files, inside, dataset, folder)
+            return False
+    return _copy_archive(archive, dataset, folder, alone=True)
 
-    A dataset that is chosen `alone` may lie in a folder of any name but another dataset's.
-    """
+
+def _download(description: Path, name: str) -> Path:
+    refer = read_description(
+        description, ReferDescription, setting="data.annotations", source="refer"
+    )
+    if name not in refer.archives:
+        raise DataError(f"{description} has no entry for {name} under archives")
+    return fetch_archive(f"{name}.zip", refer.archives[name], refer.transfer)
+
+
+def _open(path: Path) -> FileSet:
+    expected = "a folder or zip archive of the official files, or pipeline/sources/refer.yaml"
+    return open_files(path, setting="data.annotations", source="refer", expected=expected)
+
+
+def _copy_archive(archive: Path, dataset: str, folder: Path, *, alone: bool) -> bool:
+    with _open(archive) as files:
+        _copy(files, _find(files, dataset, alone=alone), dataset, folder)
+    return file_digest(archive, "sha256") == OFFICIAL_SHA256[LAYOUTS[dataset].folder]
+
+
+def _find(files: FileSet, dataset: str, *, alone: bool) -> PurePosixPath | None:
+    paths = map(PurePosixPath, files.names)
+    holders = [path.parent for path in paths if path.name == LAYOUTS[dataset].refs]
+    return pick_folder(holders, files.path.resolve().name, dataset, alone=alone)
+
+
+def _copy(files: FileSet, inside: PurePosixPath | None, dataset: str, folder: Path) -> None:
     layout = LAYOUTS[dataset]
-    with FileSet(path) as files:
-        inside = _find_folder(files, layout, alone)
-        if inside is None:
-            archive = path / f"{layout.folder}.zip"
-            if archive.is_file():
-                return copy_dataset(archive, dataset, folder, alone=True)
-            raise DataError(
-                f"data.annotations: {files.absent(f'{layout.folder}/{layout.refs}')}, "
-                f"and {dataset} needs it"
-            )
-        target = folder / layout.folder
-        target.mkdir(exist_ok=True)
-        # The targets' names are our own, so no member can choose where it lands.
-        for name in (layout.refs, INSTANCES):
-            if str(inside / name) not in files.names:
-                raise DataError(f"data.annotations: {files.absent(str(inside / name))}")
-            with files.open(str(inside / name)) as source, (target / name).open("wb") as copy:
-                shutil.copyfileobj(source, copy)
-    return path.is_file() and _sha256(path) == OFFICIAL_SHA256[layout.folder]
-
-
-def _find_folder(files: FileSet, layout: Layout, alone: bool) -> PurePosixPath | None:
-    holders = [path.parent for path in map(PurePosixPath, files.names) if path.name == layout.refs]
-    own_name = files.path.absolute().stem
-    names = {holder: (holder.name or own_name).lower() for holder in holders}
-    found = [holder for holder in holders if names[holder] == layout.folder]
-    if not found and alone:
-        # refcoco and refcoco+ name their files alike, so only the folder tells them apart.
-        found = [holder for holder in holders if not names[holder].startswith("refcoco")]
-    if len(found) > 1:
-        raise DataError(
-            f"data.annotations: {files.path} holds {layout.refs} in both {found[0]} and "
-            f"{found[1]}; point it at one of them"
-        )
-    return found[0] if found else None
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    if inside is None:
+        absent = files.absent(f"{layout.folder}/{layout.refs}")
+        raise DataError(f"data.annotations: {absent}; data.source refer needs it for {dataset}")
+    target = folder / layout.folder
+    target.mkdir(exist_ok=True)
+    # The targets' names are our own, so no member can choose where it lands.
+    for name in (layout.refs, INSTANCES):
+        member = str(inside / name)
+        if member not in files.names:
+            raise DataError(f"data.annotations: {files.absent(member)}")
+        with files.open(member) as source, (target / name).open("wb") as copy:
+            shutil.copyfileobj(source, copy)

@@ -1,0 +1,132 @@
+"""The per-user download cache. A file is locked while it is fetched, and checked at each use."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from ..descriptions import Patience, RemoteFile
+from ..errors import DataError
+from ..files import file_digest
+from .mirrors import Downloader
+
+UNSTATED_ARCHIVE_LIMIT = 64 * 2**30
+PHOTO_LIMIT = 256 * 2**20
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("TOBVG_CACHE") or user_cache_path("tobvg")).expanduser()
+
+
+def cached_archive(remote: RemoteFile) -> Path | None:
+    """The archive, if the cache holds it whole."""
+    path = _archive_path(remote)
+    with suppress(DataError, FileNotFoundError):
+        _check_archive(path, remote)
+        return path
+    return None
+
+
+def fetch_archive(name: str, remote: RemoteFile, patience: Patience) -> Path:
+    """Archives are filed by checksum, so any workspace and any list of mirrors finds them."""
+    path = _archive_path(remote)
+    with _locked(path, waiting=f"{name}: waiting for another run that is fetching it"):
+        if cached_archive(remote):
+            return path
+        path.unlink(missing_ok=True)
+        partials = {url: path.with_suffix(f".{_short_hash(url)}.part") for url in remote.urls}
+        with Downloader(patience) as downloader:
+            url = downloader.download(
+                name,
+                partials,
+                lambda file: _check_archive(file, remote),
+                limit=remote.bytes or UNSTATED_ARCHIVE_LIMIT,
+                show_progress=True,
+            )
+        partials[url].replace(path)
+        for leftover in path.parent.glob(f"{path.stem}.*.part"):
+            leftover.unlink()
+    return path
+
+
+def fetch_photo(
+    downloader: Downloader,
+    templates: Sequence[str],
+    image_id: int,
+    check: Callable[[bytes, str], None],
+) -> bytes:
+    """No checksums of single photos are published, so each is filed under the mirror it came from.
+
+    Its checksum is noted on arrival, since a JPEG can be damaged and still decode.
+    """
+    padded = f"{image_id:012d}"
+    photos = cache_folder() / "photos"
+    paths = {
+        template.replace("{id}", padded): photos / _short_hash(template) / f"{padded}.jpg"
+        for template in templates
+    }
+    # The lock is shared by a few ids, so that there is no lock file for every photo.
+    with _locked(photos / "locks" / padded[-3:]):
+        for url, path in paths.items():
+            with suppress(DataError, FileNotFoundError):
+                data = path.read_bytes()
+                if hashlib.sha256(data).digest() == path.with_suffix(".sha256").read_bytes():
+                    check(data, url)
+                    return data
+            path.parent.mkdir(exist_ok=True)
+        partials = {url: path.with_suffix(".part") for url, path in paths.items()}
+        url = downloader.download(
+            f"photo {padded}",
+            partials,
+            lambda file: check(file.read_bytes(), "the file"),
+            limit=PHOTO_LIMIT,
+        )
+        data = partials[url].read_bytes()
+        paths[url].with_suffix(".sha256").write_bytes(hashlib.sha256(data).digest())
+        partials[url].replace(paths[url])
+        for leftover in partials.values():
+            leftover.unlink(missing_ok=True)
+        return data
+
+
+@contextmanager
+def _locked(path: Path, waiting: str | None = None) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path.with_suffix(".lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        if waiting:
+            print(waiting, flush=True)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _checksum(remote: RemoteFile) -> tuple[str, str]:
+    if remote.sha256:
+        return "sha256", remote.sha256.lower()
+    return "md5", str(remote.md5).lower()
+
+
+def _archive_path(remote: RemoteFile) -> Path:
+    return cache_folder() / "archives" / "{}-{}.zip".format(*_checksum(remote))
+
+
+def _check_archive(path: Path, remote: RemoteFile) -> None:
+    size = path.stat().st_size
+    if remote.bytes not in (None, size):
+        raise DataError(f"the file has {size:,} bytes, not {remote.bytes:,}")
+    algorithm, expected = _checksum(remote)
+    if (found := file_digest(path, algorithm)) != expected:
+        raise DataError(f"the file's {algorithm} checksum is {found}, not {expected}")
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
