@@ -12,11 +12,11 @@ OPPOSITE = {
 }
 
 _SIDE_TYPOS = typos_of(["left", "right", "leftmost", "rightmost"]) | word_set(
-    "l r lt rt lf le ri ft ght rite rit rig rihg lhs rhs"
+    "l r lt rt lf le ri ft ght rite rit rig rihg rhite lhs rhs"
 )
 _SIDE_FRAGMENT = re.compile(r"lef|righ|rigt|rihg|rgh?t|lft")
 _NO_SIDE = re.compile(
-    r"(?:b|f|sp|w|copy|up|out|down)right(?:s|ly|er|est|ness|on|ened)?|leftovers?|cleft|elef[ap]\w*"
+    r"(?:b|f|sp|copy|up|out|down)right(?:s|ly|er|est|ness|on|ened)?|leftovers?|cleft|elef[ap]\w*"
     r"|[lntfsme]ight|loft|lift"
 )
 
@@ -36,7 +36,7 @@ _AFTER_NO_SIDE = {
 _IDIOM = re.compile(
     r"\bright (?:side up|angled?|way)\b|\b(?:up|all|thats|that s|were|re|it|this|be|not) right$"
     r"|\b(?:got|get|guess|guessed|am i|you are|you were|youre|picked the|chose the) (?:it )?right\b"
-    r"|\b(?:what is|whats|what s|been|was|were|has|have|had|just|who|someone) left\b"
+    r"|\b(?:what is|whats|what s|been|was|were|has|have|had|who|someone) left\b"
     r"|\b(?:with|has|have|having|only|last)\b.*"
     + any_word(
         "slices? pieces? bites? food wine beer drink juice milk water liquid "
@@ -63,8 +63,9 @@ _CLOCK = re.compile(
 )
 _WRITING = re.compile(
     any_word(
-        "says? saying said reads? written writing writes words? worded letters? lettering text "
-        "numbers? numbered numerals? digits? spell\\w* labell?ed titled? named? marked initials?"
+        "says? saying said reads? written writing writes? words? worded letters? lettering text "
+        "numbers? numbered numerals? digits? spell\\w* labell?ed titled? named? marked initials? "
+        "time [a-z]+teen twenty thirty fou?rty fifty sixty seventy eighty ninety hundred"
     )
     # A lone letter is a letter on something, unless English or its shorthand uses it as a word.
     + r"|\b[b-hj-mp-rvx-z]\b|\b[stu] shaped?\b"

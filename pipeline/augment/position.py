@@ -12,7 +12,7 @@ from .words import any_word, split_words, typos_of, word_set
 
 _LONG_PLACES = word_set(
     "bottom middle center centre corner front background foreground upper lower closest nearest "
-    "farthest furthest behind between partial second"
+    "farthest furthest behind between partial second above below under"
 )
 _PLACES = (
     _LONG_PLACES
@@ -22,12 +22,15 @@ _PLACES = (
         "sides edge end border margin row column quadrant far close closes near distant distance "
         "high low up down north south northern southern here there way ahead frame picture pic "
         "photo image screen camera view first third fourth fifth sixth seventh eighth ninth tenth "
-        "last st nd rd th"
+        "last st nd rd th main lead leader leading following trailing us inner outer"
     )
 )
-_PLACE_TYPOS = typos_of(_LONG_PLACES) - word_set("flower mower power tower lover supper corned")
+_PLACE_TYPOS = typos_of(_LONG_PLACES) - word_set(
+    "flower mower power tower lover supper corned blow"
+)
 _PLACE_INSIDE = re.compile(
-    r"bott[oa]m|middle|cent(?:er|re)|corner|front|ground|most$|^top(?!p|less)|^(?:upp|low)er"
+    r"bott[oa]m|middl|cent(?:er|re)|corner|front|ground|most$|tween|closest|ontop|offscreen"
+    r"|^(?:top(?!p|less)|bot(?!h|tle)|midd|inb|upper|lower|under)"
 )
 _VISIBILITY = word_set(
     "half part partly partially portion cut cutoff cropped off visible seen see seeing showing "
@@ -44,7 +47,8 @@ _RELATIONS = word_set(
     "beneath over atop against across along alongside around among amongst amid opposite toward "
     "towards through past beyond out away adjacent nearby inbetween nextto where whose that which "
     "who being held ridden holds hold rides eats carries pulls touches faces looks watches "
-    "mans womans guys girls boys ladys kids persons reflection reflected"
+    "holding carrying riding touching facing looking watching pulling pushing feeding petting "
+    "s mans womans guys girls boys ladys kids persons reflection reflected"
 )
 _ATTACHERS = word_set("in with w has having without")
 _JOINERS = _ATTACHERS | word_set("and wearing")
@@ -70,7 +74,7 @@ def why_no_crop(text: str) -> str | None:
         return "visibility"
     if _COMPARISON.search(" ".join(words)):
         return "comparison"
-    if not _RELATIONS.isdisjoint(words) or "s" in words or _names_landmark(words):
+    if not _RELATIONS.isdisjoint(words) or words[-1:] == ["in"] or _names_landmark(words):
         return "landmark"
     return None
 

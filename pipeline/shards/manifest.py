@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
@@ -14,6 +14,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 TRAIN = "train"
 LARGEST_MANIFEST = 2**27
+PLAIN_NAME = r"\w[\w+.-]*"  # of a split or dataset: exports name files after them
 
 
 class _Shard(BaseModel):
@@ -52,7 +53,7 @@ class _Manifest(BaseModel):
     format: int = Field(ge=FORMAT, le=FORMAT)
     source: dict[str, Any]
     recipe: _Recipe
-    splits: dict[str, _Split]
+    splits: dict[Annotated[str, Field(pattern=f"^{PLAIN_NAME}$")], _Split] = Field(min_length=1)
 
 
 def read_manifest(root: Root) -> dict[str, Any]:

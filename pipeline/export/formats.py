@@ -1,0 +1,127 @@
+"""Shards in other tools' formats: COCO-style JSON, and the TransVG family's index."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..atomic import atomic_folder
+from ..errors import DataError
+from ..progress import progress
+from ..shards.files import Root
+from ..shards.manifest import PLAIN_NAME, TRAIN, list_shards, read_manifest
+from ..shards.stream import open_samples
+
+TRANSVG_NAMES = {
+    "refcoco": "unc",
+    "refcoco+": "unc+",
+    "refcocog": "gref_umd",
+    "refcocog-google": "gref",
+}
+TRANSVG_PICTURES = "other/images/mscoco/images/train2014"
+NO_ATTRIBUTES = [(f"r{slot}", ["none"]) for slot in range(1, 9)]
+
+NamedRecord = tuple[str, dict[str, Any]]
+
+
+def export_shards(
+    root: Root, out: Path, layout: str, *, splits: list[str] | None = None, view: int = 0
+) -> None:
+    """Write splits and their pictures to a new folder. `view` applies to the training split."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise DataError(f"{out} already exists. Export to a new folder.")
+    manifest = read_manifest(root)
+    views = {split: view if split == TRAIN else 0 for split in splits or manifest["splits"]}
+    if view and TRAIN not in views:
+        raise DataError(f"Only {TRAIN!r} has a view {view}.")
+    for split in views:
+        list_shards(manifest, split, views[split])
+    with atomic_folder(out.resolve()) as folder:
+        pictures = folder / (TRANSVG_PICTURES if layout == "transvg" else "images")
+        pictures.mkdir(parents=True)
+        categories: dict[str, int] = {}  # shared, so that an id means the same in every split
+        for split in views:
+            records = _copy_pictures(root, manifest, split, views[split], pictures)
+            if layout == "transvg":
+                _write_transvg(records, split, folder)
+            else:
+                _write_coco(records, split, manifest["source"], categories, folder)
+
+
+def _copy_pictures(
+    root: Root, manifest: dict[str, Any], split: str, view: int, folder: Path
+) -> Iterator[NamedRecord]:
+    prefix = "COCO_train2014_" if manifest["source"]["id_space"] == "coco" else ""
+    total = sum(shard["samples"] for shard in list_shards(manifest, split, view))
+    parts: Counter[int] = Counter()
+    samples = open_samples(root, split, view=view)
+    for jpeg, record in progress(samples, total=total, label=split, unit="sample"):
+        image_id = record["image_id"]
+        suffix = f"_view{view}_{parts[image_id]}" if view else ""
+        parts[image_id] += 1
+        name = f"{prefix}{image_id:012d}{suffix}.jpg"
+        (folder / name).write_bytes(jpeg)
+        yield name, record
+
+
+def _write_transvg(records: Iterator[NamedRecord], split: str, folder: Path) -> None:
+    import torch
+
+    rows = defaultdict(list)
+    for name, record in records:
+        for ref in record["refs"]:
+            for sentence in ref["sentences"]:
+                # The mask file and the parsed attributes are placeholders: TransVG uses neither.
+                mask = f"{ref['ann_id']}.pth"
+                row = (name, mask, _to_xywh(ref), sentence["text"], NO_ATTRIBUTES)
+                rows[ref["dataset"]].append(row)
+    for dataset, index in rows.items():
+        if not re.fullmatch(PLAIN_NAME, dataset):
+            raise DataError(f"The shards name a dataset {dataset!r}, which cannot be a file name.")
+        name = TRANSVG_NAMES.get(dataset, dataset)
+        path = folder / "data" / name / f"{name}_{split.removeprefix(f'{dataset}-')}.pth"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        torch.save(sorted(index, key=lambda row: row[0]), path)
+
+
+def _write_coco(
+    records: Iterator[NamedRecord],
+    split: str,
+    source: dict[str, Any],
+    categories: dict[str, int],
+    folder: Path,
+) -> None:
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for name, record in records:
+        # A picture has up to three samples in an augmented view, so its own id will not do there.
+        number = len(images) + 1 if record["view"] else record["image_id"]
+        kept = ("width", "height", "view", "original_size", "window_xyxy", "flipped")
+        images.append(
+            {"id": number, "file_name": name, "original_id": record["image_id"]}
+            | {key: record[key] for key in kept}
+        )
+        for ref in record["refs"]:
+            box = _to_xywh(ref)
+            category = categories.setdefault(ref["category"], len(categories) + 1)
+            annotations.append(
+                {"id": len(annotations) + 1, "image_id": number, "iscrowd": 0}
+                | {"category_id": category, "bbox": box, "area": box[2] * box[3]}
+                | {key: value for key, value in ref.items() if key != "bbox_xyxy"}
+            )
+    document = {
+        "info": {"description": source["credit"], "split": split},
+        "licenses": [{"id": 1, "name": source["licence"]}],
+        "images": images,
+        "annotations": annotations,
+        "categories": [{"id": number, "name": name} for name, number in categories.items()],
+    }
+    (folder / f"{split}.json").write_text(json.dumps(document), encoding="utf-8")
+
+
+def _to_xywh(ref: dict[str, Any]) -> list[float]:
+    """Rounded far below a pixel, as TransVG would truncate 102.99999999999999 to 102."""
+    x1, y1, x2, y2 = ref["bbox_xyxy"]
+    return [round(value, 9) for value in (x1, y1, x2 - x1, y2 - y1)]

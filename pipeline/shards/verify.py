@@ -1,0 +1,114 @@
+"""Checking everything that a set of shards promises."""
+
+import io
+import math
+import tarfile
+from typing import Any
+
+from PIL import Image
+
+from ..errors import DataError
+from ..progress import progress
+from .files import Root, locate
+from .manifest import count_views, list_shards, read_manifest
+from .stream import read_samples
+
+PROBLEMS_SHOWN = 20
+PIXEL_TOLERANCE = 1e-6
+
+# Each expression, as (dataset, sentence id), with its box in the original picture.
+Boxes = dict[tuple[str, int], list[float]]
+
+
+def verify_shards(root: Root) -> dict[str, Any]:
+    """Read every sample. Returns the manifest, or raises one error that names each bad shard."""
+    manifest = read_manifest(root)
+    problems: list[str] = []
+    for split, entry in manifest["splits"].items():
+        original = None
+        for view in range(count_views(manifest, split)):
+            label = f"{split}, view {view}"
+            boxes = _check_view(
+                root, list_shards(manifest, split, view), entry["images"], label, problems
+            )
+            if view == 0:
+                original = boxes
+            elif boxes and original and not _same_boxes(boxes, original):
+                problems.append(f"{label} does not hold the expressions and boxes of view 0.")
+    if len(problems) > PROBLEMS_SHOWN:
+        problems[PROBLEMS_SHOWN:] = [f"... and {len(problems) - PROBLEMS_SHOWN} more."]
+    if problems:
+        raise DataError("\n  ".join(["The shards are damaged:", *problems]))
+    return manifest
+
+
+def box_in_original(record: dict[str, Any], box: list[float]) -> list[float]:
+    left, top, right, _ = record["window_xyxy"]
+    x1, y1, x2, y2 = box
+    x1, x2 = (right - x2, right - x1) if record["flipped"] else (left + x1, left + x2)
+    return [x1, top + y1, x2, top + y2]
+
+
+def _check_view(
+    root: Root, shards: list[dict[str, Any]], images: int, label: str, problems: list[str]
+) -> Boxes | None:
+    """The view's boxes, or None once its faults have been added to `problems`."""
+    known = len(problems)
+    boxes: Boxes = {}
+    pictures = set()
+    for shard in progress(shards, total=len(shards), label=label, unit="shard"):
+        try:
+            for jpeg, record in read_samples(root, shard):
+                if fault := _find_fault(jpeg, record, shard["view"]):
+                    place = locate(root, shard["path"])
+                    raise DataError(f"{place}, picture {record['image_id']}: {fault}.")
+                pictures.add(record["image_id"])
+                for ref in record["refs"]:
+                    box = box_in_original(record, ref["bbox_xyxy"])
+                    boxes.update({(ref["dataset"], s["id"]): box for s in ref["sentences"]})
+        except DataError as error:
+            problems.append(str(error))
+        except (KeyError, TypeError, ValueError, OSError, tarfile.TarError) as error:
+            problems.append(f"{locate(root, shard['path'])} has a malformed sample: {error!r}")
+    if len(problems) == known:
+        if len(boxes) != sum(shard["expressions"] for shard in shards):
+            problems.append(f"{label} holds an expression more than once.")
+        if len(pictures) != images:
+            problems.append(f"{label} has {len(pictures)} pictures, not the manifest's {images}.")
+    return boxes if len(problems) == known else None
+
+
+def _find_fault(jpeg: bytes, record: dict[str, Any], view: int) -> str | None:
+    width, height = record["width"], record["height"]
+    picture = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
+    if picture.size != (width, height):
+        return f"the JPEG is {picture.width} x {picture.height}, not {width} x {height}"
+    picture.load()
+    if record["view"] != view:
+        return f"it says view {record['view']} in a shard of view {view}"
+    left, top, right, bottom = record["window_xyxy"]
+    inside = _fits(record["window_xyxy"], *record["original_size"])
+    if not inside or (right - left, bottom - top) != (width, height):
+        return "window_xyxy does not fit the picture"
+    for ref in record["refs"]:
+        x1, y1, x2, y2 = ref["bbox_xyxy"]
+        if not _fits(ref["bbox_xyxy"], width, height):
+            return f"the box of ref {ref['ref_id']} is empty or leaves the picture"
+        if not math.isclose(
+            ref["box_ratio"], (x2 - x1) * (y2 - y1) / (width * height), rel_tol=1e-6
+        ):
+            return f"the box_ratio of ref {ref['ref_id']} is not its box's share of the picture"
+        if not ref["sentences"] or not all(s["text"].strip() for s in ref["sentences"]):
+            return f"ref {ref['ref_id']} lacks a sentence"
+    return None
+
+
+def _fits(box: list[float], width: float, height: float) -> bool:
+    x1, y1, x2, y2 = box
+    return 0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height
+
+
+def _same_boxes(boxes: Boxes, original: Boxes) -> bool:
+    return boxes.keys() == original.keys() and all(
+        math.dist(box, original[key]) < PIXEL_TOLERANCE for key, box in boxes.items()
+    )
