@@ -1,6 +1,7 @@
 """Check the user's own table against their pictures, and turn it into expressions."""
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,7 +41,10 @@ class _Entry(NamedTuple):
 
 def read_custom(path: Path, images: Path, seed: int) -> tuple[list[Expression], int]:
     """Return the table's expressions, and the number of boxes clipped."""
-    rows, delimiter = read_table(path)
+    rows, delimiter, unused = read_table(path)
+    if unused:
+        names = ", ".join(map(repr, unused[:20]))
+        print(f"{path.name}: these columns are not used: {names}", file=sys.stderr)
     coordinates = (row.cells.get(column) for row in rows for column in XYWH + XYXY)
     numbers = NumberReader((cell for cell in coordinates if isinstance(cell, str)), delimiter)
     pictures = open_pictures(images, (str(r.cells["image"]) for r in rows if "image" in r.cells))

@@ -1,6 +1,7 @@
 """Read coordinates that are written with a decimal point or a decimal comma."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from ..errors import DataError
@@ -46,4 +47,5 @@ def _decimal_mark(text: str) -> str | None:
 
 
 def _tidy(cell: str) -> str:
-    return re.sub("[\u00a0\u202f\u2009]", " ", cell).replace("\u2212", "-")
+    """Make narrow and non-breaking spaces, full-width digits and the minus sign plain."""
+    return unicodedata.normalize("NFKC", cell).replace("\u2212", "-")

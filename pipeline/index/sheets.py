@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ DELIMITERS = ",;\t|"
 HEADER_WITHIN_ROWS = 50
 
 Cells = dict[str, str | float]  # Only JSON gives a float. An empty cell is left out.
+Record = tuple[int, list[str] | csv.Error]
 
 
 class Row(NamedTuple):
@@ -31,6 +32,7 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     rows: list[Row]
     delimiter: str | None
+    unused_columns: list[str]
 
 
 def read_table(path: Path) -> Table:
@@ -44,7 +46,8 @@ def read_table(path: Path) -> Table:
             'save the file as UTF-8 (in Excel, "CSV UTF-8")'
         ) from error
     if path.suffix.lower() in JSON_SUFFIXES:
-        table = Table(list(_json_rows(text, path.name)), None)
+        keys: set[str] = set()
+        table = Table(list(_json_rows(text, path.name, keys)), None, _unused(keys))
     else:
         table = _csv_table(text, path.name)
     if not table.rows:
@@ -54,6 +57,10 @@ def read_table(path: Path) -> Table:
 
 def _column(heading: str) -> str:
     return re.sub(r"[\s_\ufeff]", "", heading).lower()
+
+
+def _unused(columns: Iterable[str]) -> list[str]:
+    return sorted(set(columns) - {"", *COLUMNS})
 
 
 def _csv_table(text: str, name: str) -> Table:
@@ -68,8 +75,10 @@ def _csv_table(text: str, name: str) -> Table:
         if not _missing(header):
             if twice := [column for column in COLUMNS if header.count(column) > 1]:
                 raise DataError(f"{name}, row {number}: the column {twice[0]} is there twice")
-            records = islice(_records(text, delimiter), number, None)
-            return Table(list(_csv_rows(records, header, delimiter)), delimiter)
+            records = _records(text, delimiter)
+            strays = list(_stray_rows(islice(records, number)))
+            rows = strays + list(_csv_rows(records, header, delimiter))
+            return Table(rows, delimiter, _unused(header))
     message = f"{name} has no header row with the columns {NEEDED}"
     if headings:
         number, _, header = min(headings, key=lambda heading: len(_missing(heading[2])))
@@ -83,7 +92,7 @@ def _missing(header: list[str]) -> list[str]:
     return min(choices, key=len)
 
 
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str] | csv.Error]]:
+def _records(text: str, delimiter: str) -> Iterator[Record]:
     # Strict, so that a stray quote is reported and cannot swallow the rows after it.
     lines = io.StringIO(text, newline=None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -96,9 +105,15 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str] | csv.E
             return
 
 
-def _csv_rows(
-    records: Iterator[tuple[int, list[str] | csv.Error]], header: list[str], delimiter: str
-) -> Iterator[Row]:
+def _stray_rows(records: Iterator[Record]) -> Iterator[Row]:
+    """Titles above the header are skipped, but data there must not vanish with them."""
+    for number, record in records:
+        cells = record if isinstance(record, list) else []
+        if sum(bool(re.fullmatch(r"-?\d[\d.,]*\s*", cell)) for cell in cells) >= len(XYWH):
+            yield Row(number, {}, f"it holds a box, but lies above the header ({NEEDED})")
+
+
+def _csv_rows(records: Iterator[Record], header: list[str], delimiter: str) -> Iterator[Row]:
     width = max(position for position, column in enumerate(header, 1) if column)
     for number, record in records:
         if isinstance(record, csv.Error):
@@ -117,26 +132,28 @@ def _csv_rows(
         yield Row(number, {column: value for column, value in pairs if column in COLUMNS and value})
 
 
-def _json_rows(text: str, name: str) -> Iterator[Row]:
+def _json_rows(text: str, name: str, keys: set[str]) -> Iterator[Row]:
+    """Yield each line's row, and add its keys to `keys`."""
     if re.match(r"\s*(\[|\{\s*\n)", text):
         raise DataError(f"{name} is not JSON Lines: write one whole object on each line")
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line := line.lstrip("\ufeff").strip():
             try:
                 # Objects arrive as tuples of pairs, so that a repeated key can be seen.
-                yield Row(number, _json_cells(json.loads(line, object_pairs_hook=tuple)))
+                yield Row(number, _json_cells(json.loads(line, object_pairs_hook=tuple), keys))
             except DataError as error:
                 yield Row(number, {}, str(error))
             except (ValueError, RecursionError) as error:
                 yield Row(number, {}, f"it is not valid JSON ({getattr(error, 'msg', error)})")
 
 
-def _json_cells(pairs: Any) -> Cells:
+def _json_cells(pairs: Any, keys: set[str]) -> Cells:
     if not isinstance(pairs, tuple):
         raise DataError("it is not a JSON object")
     cells: Cells = {}
     for key, value in pairs:
         column = _column(key)
+        keys.add(column)
         if column not in COLUMNS or value is None:
             continue
         if column in cells:
