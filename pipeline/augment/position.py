@@ -22,7 +22,8 @@ _PLACES = (
         "sides edge end border margin row column quadrant far close closes near distant distance "
         "high low up down north south northern southern here there way ahead frame picture pic "
         "photo image screen camera view first third fourth fifth sixth seventh eighth ninth tenth "
-        "last st nd rd th main lead leader leading following trailing us inner outer"
+        "last st nd rd th main lead leader leading following trailing us inner outer "
+        "smack prominent"
     )
 )
 _PLACE_TYPOS = typos_of(_LONG_PLACES) - word_set(
@@ -50,6 +51,8 @@ _RELATIONS = word_set(
     "holding carrying riding touching facing looking watching pulling pushing feeding petting "
     "s mans womans guys girls boys ladys kids persons reflection reflected"
 )
+# "her chair" and "the chair he sits in" point at someone who is outside the box.
+_DANGLING = re.compile(r"^(?:his|her|their)\b|\b(?:in|has|with)$")
 _ATTACHERS = word_set("in with w has having without")
 _JOINERS = _ATTACHERS | word_set("and wearing")
 _OWN_FEATURES = word_set(
@@ -74,7 +77,11 @@ def why_no_crop(text: str) -> str | None:
         return "visibility"
     if _COMPARISON.search(" ".join(words)):
         return "comparison"
-    if not _RELATIONS.isdisjoint(words) or words[-1:] == ["in"] or _names_landmark(words):
+    if (
+        not _RELATIONS.isdisjoint(words)
+        or _DANGLING.search(" ".join(words))
+        or _names_landmark(words)
+    ):
         return "landmark"
     return None
 

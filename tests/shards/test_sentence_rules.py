@@ -61,6 +61,7 @@ def test_what_cannot_be_mirrored_safely_is_not(text):
     half visible man | cut off chair | tallest giraffe | the bigger one | not the red one
     dog next to the tree | cat on a couch | man in a white boat | woman with a dog
     boy holding a kite | man walking a dog | man and dog | the girl's chair | chair he sits in
+    her chair
     """),
 )
 def test_no_crop_for_a_sentence_that_leans_on_the_rest_of_the_picture(text):
