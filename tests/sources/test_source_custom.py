@@ -4,6 +4,7 @@ import json
 import random
 import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -267,3 +268,12 @@ def test_a_number_is_read_rightly_or_called_ambiguous_in_any_convention():
             assert "may mean" in str(error)
             ambiguous += 1
     assert 0 < ambiguous < 30
+
+
+def test_the_manuals_examples_give_the_same_box(tmp_path):
+    manual = (Path(__file__).resolve().parents[2] / "docs/own-data.md").read_text("utf-8")
+    photos = {"street.jpg": photo(1, (400, 300)), "kitchen/sink 2.png": photo(2, (120, 120))}
+    for kind, count in (("csv", 3), ("jsonl", 1)):
+        table = re.search(rf"(?s)```{kind}\n(.*?)```", manual)[1]
+        boxes = {r["text"]: r["bbox_xyxy"] for r in index_of(tmp_path, table, f"t.{kind}", photos)}
+        assert (len(boxes), boxes["the left bus"]) == (count, [12, 80, 222.5, 220])

@@ -1,9 +1,10 @@
+import gzip
 import hashlib
 import json
 import pickle
 import random
 import zipfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,7 @@ from source_kit import (
 
 from pipeline import descriptions
 from pipeline.errors import DataError
+from pipeline.index.checks import check_phrase, fit_box
 from pipeline.index.official import OFFICIAL_COUNTS, Counts
 from pipeline.index.refer import load_plain_pickle
 from pipeline.index.table import read_index, read_summary
@@ -263,3 +265,17 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
     summary.write_text(json.dumps(json.loads(summary.read_text()) | {"format": 2}))
     with pytest.raises(DataError, match=r"summary\.json has format 2"):
         read_index(tmp_path / "index")
+
+
+def test_real_held_out_splits_have_the_counts_and_pass_the_checks(shared_data):
+    photos = defaultdict(list)
+    with gzip.open(shared_data / "expressions.jsonl.gz") as lines:
+        for row in map(json.loads, lines):
+            x, y, w, h = row["bbox"]
+            fit_box((x, y, x + w, y + h), row["width"], row["height"])
+            check_phrase(row["sentence"])
+            photos[f"{row['dataset']}-{row['split']}"].append(row["image_id"])
+    for dataset in ("refcoco", "refcoco+", "refcocog"):
+        for split, counts in OFFICIAL_COUNTS[dataset].items():
+            if split != "train":
+                assert (len(photos[split]), len(set(photos[split]))) == counts[1:]
