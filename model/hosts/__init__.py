@@ -1,0 +1,1 @@
+"""Grounding networks. Each module here is one value of `model.host`."""

@@ -1,4 +1,4 @@
-"""The `model`, `loss`, `train` and `run` settings, and the whole file."""
+"""The `model`, `loss`, `train`, `evaluate` and `run` settings, and the whole file."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -22,6 +22,8 @@ Count = Annotated[int, Field(ge=1)]
 Whole = Annotated[int, Field(ge=0)]
 Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(gt=0, le=1)]
+Side = Annotated[int, Field(ge=16, le=4096)]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 
 class Tob(Section):
@@ -36,7 +38,7 @@ class Tob(Section):
 
 class Model(Section):
     host: str
-    image_size: Annotated[int, Field(ge=16, le=4096)]
+    image_size: Side
     vision_encoder: str
     text_encoder: str
     max_text_tokens: Annotated[int, Field(ge=3)]
@@ -104,9 +106,11 @@ class Train(Section):
     min_scale: Share
     label_fraction: Share
     init_from: Location
+    resume_from: Location | None
+    validate_every: Count
     keep: Literal["best", "last"]
     select_on: str | None
-    precision: Literal["auto", "fp32", "bf16", "fp16"]
+    precision: Precision
     gradient_checkpointing: bool
     cache_frozen: bool
 
@@ -124,16 +128,22 @@ class Train(Section):
         return self
 
 
+class Evaluate(Section):
+    precision: Precision
+    image_size: Side | None
+    r: Whole | None
+
+
 class Run(Section):
     workers: Whole | None
     checkpoint_minutes: Weight
-    resume_from: Location | None
 
 
 class Settings(DataSettings):
     model: Model
     loss: Loss
     train: Train
+    evaluate: Evaluate
     run: Run
 
     @model_validator(mode="after")

@@ -72,3 +72,12 @@ def _explain(schema: type[BaseModel], fault: Mapping[str, Any]) -> str:
 
 def not_a_choice(value: object, choices: list[str]) -> str:
     return f"{value!r} is not one of {', '.join(choices)}; did you mean {nearest(value, choices)}?"
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys, as DVC names them."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat

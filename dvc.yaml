@@ -1,0 +1,3 @@
+stages:
+  train:
+    deps: [model]

@@ -1,0 +1,41 @@
+"""Box maths. Boxes lie along the last dimension and broadcast against each other."""
+
+import torch
+from torch import Tensor
+
+TINY_AREA = 1e-12
+
+
+def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:
+    centre, size = boxes[..., :2], boxes[..., 2:]
+    return torch.cat([centre - size / 2, centre + size / 2], dim=-1)
+
+
+def xyxy_to_cxcywh(boxes: Tensor) -> Tensor:
+    low, high = boxes[..., :2], boxes[..., 2:]
+    return torch.cat([(low + high) / 2, high - low], dim=-1)
+
+
+def area(xyxy: Tensor) -> Tensor:
+    return _span(xyxy[..., :2], xyxy[..., 2:])
+
+
+def intersection(first: Tensor, second: Tensor) -> Tensor:
+    return _span(first[..., :2].maximum(second[..., :2]), first[..., 2:].minimum(second[..., 2:]))
+
+
+def iou(first: Tensor, second: Tensor) -> Tensor:
+    shared = intersection(first, second)
+    return shared / (area(first) + area(second) - shared).clamp_min(TINY_AREA)
+
+
+def generalised_iou(first: Tensor, second: Tensor) -> Tensor:
+    shared = intersection(first, second)
+    union = (area(first) + area(second) - shared).clamp_min(TINY_AREA)
+    hull = _span(first[..., :2].minimum(second[..., :2]), first[..., 2:].maximum(second[..., 2:]))
+    return shared / union - 1 + union / hull.clamp_min(TINY_AREA)
+
+
+def _span(low: Tensor, high: Tensor) -> Tensor:
+    size = (high - low).clamp_min(0)
+    return size[..., 0] * size[..., 1]

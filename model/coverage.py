@@ -1,0 +1,60 @@
+"""Which parts of the picture each token stands for, however many merges made it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from . import boxes
+from .blurring import sum_groups
+
+
+@dataclass(frozen=True)
+class Coverage:
+    patch_boxes: Tensor  # [B, M, 4], xyxy as fractions of the canvas; padding has no area
+    patch_tokens: Tensor  # [B, M], the token that each patch belongs to
+    length: int  # the number of tokens
+
+    @classmethod
+    def unmerged(cls, patch_boxes: Tensor) -> "Coverage":
+        batch, count, _ = patch_boxes.shape
+        tokens = torch.arange(count, device=patch_boxes.device).expand(batch, count)
+        return cls(patch_boxes, tokens, count)
+
+    @classmethod
+    def concatenate(cls, levels: Sequence["Coverage"]) -> "Coverage":
+        tokens, length = [], 0
+        for level in levels:
+            tokens.append(level.patch_tokens + length)
+            length += level.length
+        patch_boxes = torch.cat([level.patch_boxes for level in levels], dim=1)
+        return cls(patch_boxes, torch.cat(tokens, dim=1), length)
+
+    def merged(self, assignment: Tensor, length: int) -> "Coverage":
+        # Padding may point past the trimmed length; it has no area, so any token will do.
+        tokens = assignment.gather(1, self.patch_tokens).clamp_max(length - 1)
+        return Coverage(self.patch_boxes, tokens, length)
+
+    @cached_property
+    def token_area(self) -> Tensor:
+        return self._sum(boxes.area(self.patch_boxes).unsqueeze(-1)).squeeze(-1)
+
+    @property
+    def valid(self) -> Tensor:
+        """[B, N]: a token is padding only if all its patches are."""
+        return self.token_area > 0
+
+    def average(self, patch_values: Tensor) -> Tensor:
+        """Each token's mean [B, N, D] of its patches' values [B, M, D], by area."""
+        total = self._sum(patch_values * boxes.area(self.patch_boxes).unsqueeze(-1))
+        return total / self.token_area.clamp_min(boxes.TINY_AREA).unsqueeze(-1)
+
+    def box_mask(self, xyxy: Tensor) -> Tensor:
+        """Each token's share [B, N] that lies inside its row's box [B, 4]."""
+        inside = self._sum(boxes.intersection(self.patch_boxes, xyxy.unsqueeze(1)).unsqueeze(-1))
+        return inside.squeeze(-1) / self.token_area.clamp_min(boxes.TINY_AREA)
+
+    def _sum(self, values: Tensor) -> Tensor:
+        return sum_groups(values, self.patch_tokens, self.length)

@@ -1,0 +1,119 @@
+"""A trained model, ready to use."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+import torch
+from transformers import PreTrainedTokenizerBase
+
+from .errors import ModelError
+from .host import Host
+from .inference import Request, answer
+from .pictures import PictureSource, open_picture
+from .precision import resolve_precision
+from .preprocessing import Preprocessor, check_phrase
+from .storage import load_model, locate, read_config, read_training, save_model
+
+
+@dataclass(frozen=True)
+class Prediction:
+    text: str
+    bbox_xyxy: tuple[float, float, float, float]  # in the upright picture's pixels
+    truncated: bool  # the phrase was longer than the model reads
+
+
+class Grounder:
+    """Finds the box that a phrase refers to."""
+
+    def __init__(
+        self,
+        host: Host,
+        tokenizer: PreTrainedTokenizerBase,
+        precision: str = "auto",
+        training: dict[str, Any] | None = None,
+    ) -> None:
+        self.training = training or {}  # its settings, its shards' hash and the pictures it saw
+        self.host = host.eval()
+        self.preprocessor = Preprocessor(host.config, host.patch, tokenizer)
+        self.precision = resolve_precision(precision, next(host.parameters()).device)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name: str | Path,
+        *,
+        device: str | torch.device | None = None,
+        precision: str = "auto",
+        image_size: int | None = None,
+        r: int | None = None,
+    ) -> "Grounder":
+        """Load a saved model from a folder or by its hub name, onto the GPU if there is one.
+
+        `precision`, `image_size` and `r` trade accuracy for speed.
+        """
+        folder = locate(name)
+        config = read_config(folder)
+        tob = config.tob if r is None else replace(config.tob, r=r)
+        config = replace(config, image_size=image_size or config.image_size, tob=tob)
+        host, tokenizer = load_model(folder, config)
+        host.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        return cls(host, tokenizer, precision, read_training(folder))
+
+    def save_pretrained(self, folder: str | Path) -> None:
+        save_model(Path(folder), self.host, self.preprocessor.tokenizer, self.training)
+
+    @overload
+    def predict(self, image: PictureSource, phrases: str | Sequence[str]) -> list[Prediction]: ...
+
+    @overload
+    def predict(
+        self, image: list[Any], phrases: str | Sequence[str | Sequence[str]]
+    ) -> list[list[Prediction]]: ...
+
+    def predict(self, image: Any, phrases: Any) -> Any:
+        """One prediction for each phrase, always in a list.
+
+        Given a list of pictures, `phrases` holds a phrase or a list of them for each (or is one
+        phrase for all), and the result holds a list for each.
+        """
+        if not isinstance(image, list | tuple):
+            return self._predict([image], [phrases])[0]
+        phrases = [phrases] * len(image) if isinstance(phrases, str) else list(phrases)
+        if len(phrases) != len(image):
+            raise ModelError(
+                f"{len(image)} pictures need as many phrases or lists of them, not {len(phrases)}"
+            )
+        return self._predict(image, phrases)
+
+    def _predict(
+        self, images: Sequence[PictureSource], phrases: Sequence[str | Sequence[str]]
+    ) -> list[list[Prediction]]:
+        texts = [[each] if isinstance(each, str) else list(each) for each in phrases]
+        for each in texts:
+            for text in each:
+                check_phrase(text)
+
+        def requests() -> Iterator[Request[tuple[int, int, int]]]:
+            for n, source in enumerate(images):
+                if texts[n]:
+                    image = open_picture(source)
+                    picture = self.preprocessor.picture(np.asarray(image))
+                    yield Request(picture, texts[n], (n, image.width, image.height))
+
+        found: dict[tuple[int, int], Prediction] = {}
+        for answers in answer(self.host, self.preprocessor, requests(), self.precision):
+            asked = [request.phrases[n] for request, n in answers.rows]
+            cut = self.preprocessor.truncated(asked)
+            for row, (x1, y1, x2, y2) in enumerate(answers.relative_boxes().tolist()):
+                request, n = answers.rows[row]
+                picture, width, height = request.tag
+                box = (x1 * width, y1 * height, x2 * width, y2 * height)
+                found[picture, n] = Prediction(asked[row], box, cut[row])
+        if truncated := sum(prediction.truncated for prediction in found.values()):
+            limit = self.host.config.max_text_tokens
+            warnings.warn(f"{truncated} phrase(s) truncated to {limit} tokens", stacklevel=3)
+        return [[found[picture, n] for n in range(len(each))] for picture, each in enumerate(texts)]

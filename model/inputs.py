@@ -1,0 +1,99 @@
+"""What a host is given: pictures on their canvases, and tokenised phrases."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .tensors import to_device
+
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Where a resized picture lies on its canvas, in pixels."""
+
+    canvas_width: int
+    canvas_height: int
+    left: int
+    top: int
+    width: int
+    height: int
+
+    def grid(self, patch: int) -> tuple[int, int]:
+        return self.canvas_height // patch, self.canvas_width // patch
+
+    def to_canvas(self, relative_xyxy: Tensor) -> Tensor:
+        """From fractions of the picture to fractions of the canvas."""
+        origin, extent = self._placement(relative_xyxy)
+        return origin + relative_xyxy * extent
+
+    def to_picture(self, canvas_xyxy: Tensor) -> Tensor:
+        """From fractions of the canvas to fractions of the picture, clamped to it."""
+        origin, extent = self._placement(canvas_xyxy)
+        return ((canvas_xyxy - origin) / extent).clamp(0, 1)
+
+    def _placement(self, like: Tensor) -> tuple[Tensor, Tensor]:
+        origin = (self.left / self.canvas_width, self.top / self.canvas_height)
+        extent = (self.width / self.canvas_width, self.height / self.canvas_height)
+        return like.new_tensor(origin * 2), like.new_tensor(extent * 2)
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: Tensor  # uint8 [3, height, width]; it is normalised on the device
+    frame: Frame
+
+    def to(self, device: torch.device) -> "Picture":
+        return Picture(to_device(self.pixels, device), self.frame)
+
+
+@dataclass(frozen=True)
+class Batch:
+    pictures: list[Picture]
+    owners: list[int]  # for each phrase, the index of its picture
+    token_ids: Tensor  # [B, L]
+    token_valid: Tensor  # [B, L]
+
+    def to(self, device: torch.device) -> "Batch":
+        return self._map(lambda tensor: to_device(tensor, device))
+
+    def pin_memory(self) -> "Batch":
+        return self._map(lambda tensor: tensor.pin_memory())
+
+    def _map(self, move: Callable[[Tensor], Tensor]) -> "Batch":
+        pictures = [replace(picture, pixels=move(picture.pixels)) for picture in self.pictures]
+        return Batch(pictures, self.owners, move(self.token_ids), move(self.token_valid))
+
+
+def normalised_canvases(pictures: Sequence[Picture]) -> list[Tensor]:
+    """Each picture as float [3, canvas height, canvas width], with zeros around it."""
+    mean, std = to_device([MEAN, STD], pictures[0].pixels.device)[:, :, None, None]
+    scale, shift = 1 / (255 * std), -mean / std
+    canvases = []
+    for picture in pictures:
+        frame, canvas = picture.frame, torch.addcmul(shift, picture.pixels, scale)
+        right = frame.canvas_width - frame.width - frame.left
+        bottom = frame.canvas_height - frame.height - frame.top
+        margins = (frame.left, right, frame.top, bottom)
+        canvases.append(functional.pad(canvas, margins) if any(margins) else canvas)
+    return canvases
+
+
+@lru_cache(maxsize=256)
+@torch.inference_mode(False)  # a cached tensor may next be used in training
+def patch_boxes(frame: Frame, patch: int) -> Tensor:
+    """The part of the picture in each patch, row by row, as fractions of the canvas [N, 4].
+
+    A patch that is all padding has no area.
+    """
+    rows, columns = frame.grid(patch)
+    xs = (torch.arange(columns + 1) * patch).clamp(frame.left, frame.left + frame.width)
+    ys = (torch.arange(rows + 1) * patch).clamp(frame.top, frame.top + frame.height)
+    x, y = torch.meshgrid(xs / frame.canvas_width, ys / frame.canvas_height, indexing="xy")
+    return torch.stack([x[:-1, :-1], y[:-1, :-1], x[1:, 1:], y[1:, 1:]], dim=-1).flatten(0, 1)

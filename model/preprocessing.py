@@ -1,0 +1,82 @@
+"""Turns pictures and phrases into a host's inputs, alike for training and prediction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from .config import ModelConfig
+from .errors import ModelError
+from .inputs import Batch, Frame, Picture
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+MAX_PHRASE_CHARACTERS = 2000
+
+
+def check_phrase(phrase: str) -> None:
+    if not isinstance(phrase, str):
+        raise ModelError(f"a phrase must be text, not {type(phrase).__name__}")
+    if not phrase.strip():
+        raise ModelError("a phrase is empty")
+    if len(phrase) > MAX_PHRASE_CHARACTERS:
+        raise ModelError(
+            f"the phrase that starts {phrase[:40]!r} is over the limit of "
+            f"{MAX_PHRASE_CHARACTERS:,} characters"
+        )
+
+
+@dataclass(frozen=True)
+class Preprocessor:
+    config: ModelConfig
+    patch: int  # a canvas's sides are multiples of this
+    tokenizer: "PreTrainedTokenizerBase"
+
+    def frame(
+        self, width: int, height: int, scale: float = 1.0, rng: np.random.Generator | None = None
+    ) -> Frame:
+        """Fit the long side to `scale` x image_size. `rng` draws the place on a padded square."""
+        side = self.config.image_size
+        factor = side * scale / max(width, height)
+        if self.config.padding == "drop":
+            # Stretching by under half a patch leaves no padding at all.
+            width, height = (max(1, round(n * factor / self.patch)) for n in (width, height))
+            width, height = width * self.patch, height * self.patch
+            return Frame(width, height, 0, 0, width, height)
+        width, height = (max(1, round(n * factor)) for n in (width, height))
+        spare = side - width, side - height
+        left, top = (n // 2 if rng is None else int(rng.integers(n + 1)) for n in spare)
+        return Frame(side, side, left, top, width, height)
+
+    def picture(
+        self, rgb: np.ndarray, scale: float = 1.0, rng: np.random.Generator | None = None
+    ) -> Picture:
+        """Resize a uint8 [height, width, 3] array and give it its frame."""
+        frame = self.frame(rgb.shape[1], rgb.shape[0], scale, rng)
+        pixels = torch.from_numpy(np.require(rgb, requirements="CW")).permute(2, 0, 1)
+        size = (frame.height, frame.width)
+        resized = functional.interpolate(pixels[None], size, mode="bilinear", antialias=True)
+        return Picture(resized[0], frame)
+
+    def batch(self, pictures: list[Picture], owners: list[int], phrases: Sequence[str]) -> Batch:
+        tokens = self.tokenizer(
+            list(phrases),
+            padding="longest" if self.config.padding == "drop" else "max_length",
+            truncation=True,
+            max_length=self.config.max_text_tokens,
+            split_special_tokens=True,  # a phrase that says "[SEP]" is still only text
+            return_tensors="pt",
+        )
+        return Batch(pictures, owners, tokens["input_ids"], tokens["attention_mask"].bool())
+
+    def truncated(self, phrases: Sequence[str]) -> list[bool]:
+        """Which phrases are longer than the model reads."""
+        limit = self.config.max_text_tokens
+        tokens = self.tokenizer(
+            list(phrases), truncation=True, max_length=limit + 1, split_special_tokens=True
+        )
+        return [len(ids) > limit for ids in tokens["input_ids"]]

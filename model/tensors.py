@@ -1,0 +1,28 @@
+"""Small tensor helpers that keep a step free of host synchronisation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+
+def to_device(values: Tensor | Sequence[Any], device: torch.device) -> Tensor:
+    return torch.as_tensor(values).to(device, non_blocking=True)
+
+
+def at_least_fp32(values: Tensor) -> Tensor:
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
+def pad_rows(rows: Sequence[Tensor]) -> Tensor:
+    """Stack tensors of unequal first dimension, with zeros after the shorter ones."""
+    return pad_sequence(list(rows), batch_first=True)
+
+
+def leading_mask(lengths: Sequence[int], device: torch.device) -> Tensor | None:
+    """Which of each row's first `max(lengths)` places are filled; None if all are."""
+    if min(lengths) == max(lengths):
+        return None
+    return torch.arange(max(lengths), device=device) < to_device(lengths, device).unsqueeze(1)

@@ -1,0 +1,60 @@
+"""Scores a saved model on every held-out split and writes the results."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from model.grounder import Grounder
+from pipeline.atomic import atomic_folder
+from pipeline.shards.manifest import TRAIN, read_manifest
+from stages.paths import METRICS, PREDICTIONS
+from stages.processes import accelerated, count_workers
+from stages.scoring.metrics import split_metrics
+from stages.scoring.predicting import predict_split
+from stages.scoring.table import format_scores
+from stages.scoring.text_blind import text_blind_box
+from stages.settings.full import Settings
+
+
+def evaluate(model: str | Path, shards: Path, settings: Settings, out: Path | None) -> None:
+    """Print the scores and, given `out`, write metrics.json and predictions/ there."""
+    splits = [split for split in read_manifest(shards)["splits"] if split != TRAIN]
+    chosen = settings.evaluate
+    with accelerated(chosen.precision) as (accelerator, precision):
+        grounder = Grounder.from_pretrained(
+            model,
+            device=accelerator.device,
+            precision=precision,
+            image_size=chosen.image_size,
+            r=chosen.r,
+        )
+        workers = count_workers(settings.run.workers, accelerator.device)
+        results = {
+            split: predict_split(grounder, shards, split, accelerator, workers, show_progress=True)
+            for split in splits
+        }
+        if not accelerator.is_main_process:
+            return
+    blind_box = text_blind_box(shards)
+    metrics = {
+        split: split_metrics(lines, blind_box, excluded)
+        for split, (lines, excluded) in results.items()
+    }
+    if out:
+        _write(out, metrics, {split: lines for split, (lines, _) in results.items()})
+    print(format_scores(metrics))
+    phrases = [line["text"] for lines, _ in results.values() for line in lines]
+    if phrases and (cut := sum(grounder.preprocessor.truncated(phrases))):
+        print(f"{cut} phrase(s) were truncated to {grounder.host.config.max_text_tokens} tokens.")
+
+
+def _write(out: Path, metrics: dict[str, Any], predictions: dict[str, list[Any]]) -> None:
+    target = out / METRICS.name
+    with atomic_folder(out / PREDICTIONS.name) as folder:
+        for split, lines in predictions.items():
+            with (folder / f"{split}.jsonl").open("w", encoding="utf-8") as file:
+                file.writelines(json.dumps(line) + "\n" for line in lines)
+        target.unlink(missing_ok=True)
+    partial = target.with_suffix(".partial")
+    partial.write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
+    partial.replace(target)

@@ -1,0 +1,56 @@
+"""The scores of a split, from its predictions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+THRESHOLDS = (50, 60, 70, 80, 90)
+SIZES = ("small", "medium", "large")
+SMALL_AREA, LARGE_AREA = 128**2, 256**2
+
+
+def box_area(xyxy: np.ndarray) -> np.ndarray:
+    return np.clip(xyxy[..., 2:] - xyxy[..., :2], 0, None).prod(axis=-1)
+
+
+def box_iou(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """IoU of xyxy boxes, in float64 and without torch; `second` must have an area."""
+    first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
+    low = np.maximum(first[..., :2], second[..., :2])
+    shared = np.clip(np.minimum(first[..., 2:], second[..., 2:]) - low, 0, None).prod(axis=-1)
+    return shared / (box_area(first) + box_area(second) - shared)
+
+
+def accuracy(ious: ArrayLike, threshold: int = 50) -> float:
+    """The per cent whose IoU is strictly above `threshold` per cent."""
+    return float(100 * np.mean(np.asarray(ious) > threshold / 100))
+
+
+def size_classes(true_xyxy: ArrayLike) -> np.ndarray:
+    """Each box's index in SIZES, by its area in the original's pixels."""
+    area = box_area(np.asarray(true_xyxy, np.float64))
+    return (area >= SMALL_AREA).astype(int) + (area > LARGE_AREA)
+
+
+def split_metrics(
+    lines: Sequence[dict[str, Any]], blind_box: np.ndarray, excluded: int = 0
+) -> dict[str, float | None]:
+    """A score with no expression behind it is None."""
+    ious = np.array([line["iou"] for line in lines])
+    truths = np.array([line["true_xyxy"] for line in lines]).reshape(-1, 4)
+    sizes = np.array([line["image_size"] * 2 for line in lines]).reshape(-1, 4)
+    classes = size_classes(truths)
+
+    def scored(values: np.ndarray, threshold: int = 50) -> float | None:
+        return round(accuracy(values, threshold), 4) if len(values) else None
+
+    return {
+        "expressions": len(lines),
+        "excluded": excluded,
+        **{f"acc{threshold}": scored(ious, threshold) for threshold in THRESHOLDS},
+        "miou": round(float(100 * ious.mean()), 4) if lines else None,
+        **{f"acc_{name}": scored(ious[classes == n]) for n, name in enumerate(SIZES)},
+        "acc50_text_blind": scored(box_iou(blind_box * sizes, truths)),
+    }

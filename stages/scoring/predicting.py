@@ -1,0 +1,92 @@
+"""Runs a model over a held-out split, on all processes, each expression once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+
+from model.attbalance import mass_in_box
+from model.grounder import Grounder
+from model.inference import Answers, Request, answer
+from model.pictures import open_picture
+from model.preprocessing import Preprocessor
+from pipeline.progress import progress
+from pipeline.shards.manifest import read_manifest
+from pipeline.shards.stream import open_samples
+from stages.errors import UsageError
+from stages.loader import load
+from stages.scoring.lines import Line, answered, truth_lines
+from stages.scoring.seen import was_trained_on
+
+
+@dataclass(frozen=True)
+class _Reader:
+    shards: Path
+    split: str
+    preprocessor: Preprocessor
+    rank: int
+    processes: int
+
+    def __call__(self, worker: int, workers: int) -> Iterator[Request[dict[str, Any]]]:
+        part = {"rank": self.rank * workers + worker, "world_size": self.processes * workers}
+        for jpeg, sample in open_samples(self.shards, self.split, **part):
+            picture = self.preprocessor.picture(np.asarray(open_picture(jpeg)))
+            yield Request(picture, [line["text"] for line in truth_lines(sample)], sample)
+
+
+def predict_split(
+    grounder: Grounder,
+    shards: Path,
+    split: str,
+    accelerator: Accelerator,
+    workers: int = 0,
+    show_progress: bool = False,
+) -> tuple[list[Line], int]:
+    """The split's predictions in a fixed order, and how many were left out as trained on."""
+    manifest = read_manifest(shards)
+    trained_on = was_trained_on(grounder.training.get("pictures", []), manifest["source"])
+    rank, processes = accelerator.process_index, accelerator.num_processes
+    reader = _Reader(shards, split, grounder.preprocessor, rank, processes)
+    loaded: Iterator[Request[dict[str, Any]]] = load(reader, workers, accelerator.device)
+    if show_progress and accelerator.is_main_process:
+        mine = sum(shard["samples"] for shard in manifest["splits"][split]["shards"]) // processes
+        loaded = progress(loaded, total=mine, label=split, unit="pictures")
+    excluded: list[int] = []
+
+    def requests() -> Iterator[Request[list[Line]]]:
+        for request in loaded:
+            lines = truth_lines(request.tag)
+            if trained_on(request.tag):
+                excluded.extend(line["sentence_id"] for line in lines)
+            else:
+                yield Request(request.picture.to(accelerator.device), request.phrases, lines)
+
+    passes = answer(grounder.host, grounder.preprocessor, requests(), grounder.precision)
+    lines = gather_object([line for each in passes for line in _lines(each)])
+    left_out = gather_object(excluded)
+    ids = [*left_out, *(line["sentence_id"] for line in lines)]
+    if not len(set(ids)) == len(ids) == manifest["splits"][split]["expressions"]:
+        raise UsageError(f"{split}: its expressions are not each there once; rebuild the shards")
+    return sorted(lines, key=lambda line: (line["image_id"], line["sentence_id"])), len(left_out)
+
+
+def _lines(answers: Answers[list[Line]]) -> list[Line]:
+    lines = [request.tag[n] for request, n in answers.rows]
+    sizes = torch.tensor([line["image_size"] * 2 for line in lines], dtype=torch.float64)
+    boxes = answers.relative_boxes() * sizes
+    if not boxes.isfinite().all():
+        raise UsageError(f"the model's box for picture {lines[0]['image_id']} is not a number")
+    truths = torch.tensor([line["true_xyxy"] for line in lines]) / sizes.float()
+    frames = (request.picture.frame for request, _ in answers.rows)
+    on_canvas = torch.stack([f.to_canvas(box) for f, box in zip(frames, truths, strict=True)])
+    logits, coverage = answers.output.attention_logits, answers.output.coverage
+    mass = mass_in_box(logits, coverage.box_mask(on_canvas.to(logits.device)), coverage.valid)
+    return [
+        {**answered(line, box), "attention_in_box": [round(share, 6) for share in shares]}
+        for line, box, shares in zip(lines, boxes.tolist(), mass.T.tolist(), strict=True)
+    ]

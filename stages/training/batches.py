@@ -1,0 +1,104 @@
+"""Reads, augments and pre-processes one process's share of each step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from model.inputs import Batch, Picture
+from model.pictures import open_picture
+from model.preprocessing import Preprocessor
+from pipeline.shards.catalog import Catalog
+from stages.settings.full import Settings
+from stages.training.plan import EpochPlan, divide, draw_scale
+
+STEP_DRAWS, PICTURE_DRAWS = 1, 2
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One forward and backward pass. A step has `train.accumulation` of them."""
+
+    batch: Batch
+    target_xyxy: Tensor  # [B, 4], as fractions of the canvas
+    box_ratio: Tensor  # [B], as the shards store it
+    counts: list[int]  # each process's expressions; one that has none repeats another's, unweighted
+
+    def pin_memory(self) -> "Pass":
+        target, ratio = self.target_xyxy.pin_memory(), self.box_ratio.pin_memory()
+        return replace(self, batch=self.batch.pin_memory(), target_xyxy=target, box_ratio=ratio)
+
+
+@dataclass(frozen=True)
+class EpochReader:
+    catalog: Catalog
+    plan: EpochPlan
+    settings: Settings
+    recipe: dict[str, Any]  # the shards', which online views follow too
+    preprocessor: Preprocessor
+    epoch: int
+    first_step: int
+    rank: int
+    processes: int
+
+    def __call__(self, worker: int, workers: int) -> Iterator[list[Pass]]:
+        for step in range(self.first_step + worker, self.plan.steps, workers):
+            parts = divide(self.plan.positions(step), self.settings.train.accumulation)
+            yield [self._read_pass(step, part) for part in parts if part]
+
+    def describe(self, step: int) -> str:
+        rows = self.plan.rows[self.plan.positions(step)]
+        ids = np.unique(self.catalog.samples["image_id"][self.catalog.expressions["sample"][rows]])
+        return f"epoch {self.epoch + 1}, step {step + 1} (image ids {', '.join(map(str, ids))})"
+
+    def _read_pass(self, step: int, positions: range) -> Pass:
+        train = self.settings.train
+        shares = divide(positions, self.processes)
+        # Without padding, a step's pictures share one scale; otherwise padding would return.
+        scale = draw_scale(train.min_scale, self._rng(STEP_DRAWS, step))
+        pictures: list[Picture] = []
+        owners, phrases, targets, ratios = [], [], [], []
+        mine = shares[self.rank] or positions[:1]
+        for group, members in groupby(mine, key=lambda position: self.plan.groups[position]):
+            rng = self._rng(PICTURE_DRAWS, group)
+            for image, record in self._read_views(self.plan.rows[list(members)], rng):
+                if self.settings.model.padding == "keep":
+                    scale = draw_scale(train.min_scale, rng)
+                picture = self.preprocessor.picture(image, scale, rng)
+                size = torch.tensor([record["width"], record["height"]] * 2)
+                for ref in record["refs"]:
+                    box = picture.frame.to_canvas(torch.tensor(ref["bbox_xyxy"]) / size)
+                    for sentence in ref["sentences"]:
+                        owners.append(len(pictures))
+                        phrases.append(sentence["text"])
+                        targets.append(box)
+                        ratios.append(ref["box_ratio"])
+                pictures.append(picture)
+        batch = self.preprocessor.batch(pictures, owners, phrases)
+        return Pass(batch, torch.stack(targets), torch.tensor(ratios), [len(s) for s in shares])
+
+    def _read_views(
+        self, rows: np.ndarray, rng: np.random.Generator
+    ) -> list[tuple[np.ndarray, dict[str, Any]]]:
+        """One sample with only the sentences in `rows`; online, the views drawn from it."""
+        expressions = self.catalog.expressions[rows]
+        jpeg, record = self.catalog.load(expressions["sample"][0])
+        refs = []
+        for number in np.unique(expressions["ref"]):
+            ref = record["refs"][number]
+            chosen = expressions["sentence"][expressions["ref"] == number]
+            refs.append({**ref, "sentences": [ref["sentences"][n] for n in chosen]})
+        image, record = np.asarray(open_picture(jpeg)), {**record, "refs": refs}
+        if self.settings.train.views == "stored":
+            return [(image, record)]
+        from pipeline.augment.views import Recipe, augment_sample  # slow to import
+
+        recipe = Recipe(**{key: self.recipe[key] for key in ("crop", "flip", "jitter", "blur")})
+        return augment_sample(image, record, recipe, rng)
+
+    def _rng(self, purpose: int, number: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.train.seed, self.epoch, purpose, number])

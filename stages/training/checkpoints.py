@@ -1,0 +1,92 @@
+"""Writes and reads one checkpoint: a folder with model/, best/ and state.pt."""
+
+import os
+import pickle
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from model.errors import ModelError
+from stages.errors import UsageError
+from stages.training.runs import RunFolder
+
+FORMAT = 1
+MODEL, BEST, STATE = "model", "best", "state.pt"
+
+
+@dataclass
+class Position:
+    """How far a run has come. Data order, schedule and random states all follow from it."""
+
+    epoch: int = 0
+    step: int = 0  # within the epoch
+    best_score: float | None = None
+    best_epoch: int | None = None
+    curves: list[tuple[int, dict[str, float]]] = field(default_factory=list)
+
+
+def write_checkpoint(
+    run: RunFolder,
+    position: Position,
+    state: dict[str, Any],
+    save_model: Callable[[Path], None],
+    best: Path | None,
+    is_best: bool,
+) -> Path:
+    """Write a checkpoint whole or not at all, and only then prune the run's older ones.
+
+    Its best weights are these ones if `is_best`, else those in the saved model `best`.
+    """
+    older = run.checkpoints()
+    number = int(older[-1].name.removeprefix("checkpoint-")) + 1 if older else 1
+    target, partial = run.path / f"checkpoint-{number:06d}", run.path / "partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        save_model(partial / MODEL)
+        if source := partial / MODEL if is_best else best:
+            shutil.copytree(source, partial / BEST, copy_function=_link_or_copy)
+        with (partial / STATE).open("wb") as file:
+            torch.save({"format": FORMAT, "position": asdict(position), **state}, file)
+        for path in (*partial.rglob("*"), partial):
+            _flush(path)
+        partial.rename(target)
+        _flush(run.path)
+    except (OSError, RuntimeError, ModelError) as error:  # torch.save raises RuntimeError
+        shutil.rmtree(partial, ignore_errors=True)
+        kept = f"{older[-1]} is kept" if older else "there is no earlier one"
+        raise UsageError(
+            f"cannot write a checkpoint ({error}); is the disk full? Free some space and run "
+            f"again: {kept}"
+        ) from None
+    for path in older:
+        shutil.rmtree(path)
+    return target
+
+
+def read_checkpoint(folder: Path) -> tuple[Position, dict[str, Any]]:
+    try:
+        state = torch.load(folder / STATE, map_location="cpu", weights_only=True)
+    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+        raise UsageError(f"{folder / STATE} is damaged; delete {folder} to start afresh") from None
+    if state["format"] != FORMAT:
+        raise UsageError(f"{folder} has format {state['format']}; upgrade tobvg to read it")
+    return Position(**state["position"]), state
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # some cluster file systems have no hard links
+        shutil.copyfile(source, target)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,60 @@
+"""Averages each step's figures and records them with DVCLive."""
+
+import math
+import time
+from collections import defaultdict
+
+from stages.paths import CURVES
+
+POINTS = 200
+
+
+class Curves:
+    """`history` lives in the checkpoints: DVC deletes a stage's outputs before it reruns."""
+
+    def __init__(self, history: list[tuple[int, dict[str, float]]], total_steps: int) -> None:
+        from dvclive import Live  # it loads DVC, which only the main process needs
+
+        self.history, self.total = history, total_steps
+        self.interval = math.ceil(total_steps / POINTS)
+        self.live = Live(str(CURVES), dvcyaml=False, save_dvc_exp=False)
+        for step, figures in history:
+            self._write(step, figures)
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        self.window: dict[str, list[float]] = defaultdict(list)
+        self.began, self.waited, self.expressions = time.perf_counter(), 0.0, 0
+
+    def add_step(
+        self,
+        step: int,
+        figures: dict[str, float],
+        expressions: int,
+        waited: float,
+        ends_epoch: bool,
+    ) -> None:
+        for name, value in figures.items():
+            self.window[name].append(value)
+        self.waited += waited
+        self.expressions += expressions
+        if step % self.interval == 0 or ends_epoch:
+            seconds = time.perf_counter() - self.began
+            means = {name: sum(values) / len(values) for name, values in self.window.items()}
+            means["speed/expressions_per_second"] = self.expressions / seconds
+            means["speed/data_wait_share"] = self.waited / seconds
+            self.add(step, means)
+
+    def add(self, step: int, figures: dict[str, float]) -> None:
+        self.history.append((step, figures))
+        self._write(step, figures)
+        self.live.make_summary()
+        self.restart_clock()
+
+    def close(self) -> None:
+        self.live.end()
+
+    def _write(self, step: int, figures: dict[str, float]) -> None:
+        self.live.step = step
+        for name, value in figures.items():
+            self.live.log_metric(name, value)

@@ -1,0 +1,69 @@
+"""What a run depends on: two runs may share a checkpoint only if all of it is equal."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from stages.paths import SHARDS
+from stages.settings.full import CODE_ROOT, Settings
+from stages.settings.reading import flatten, read_yaml
+
+LIBRARIES = ("torch", "transformers", "accelerate", "albumentations", "numpy", "pillow")
+DIGITS = 12
+
+
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}
+
+
+def shards_hash() -> str:
+    """The manifest holds every shard's hash, so its own stands for them all."""
+    return _hash_file(SHARDS / "manifest.json")
+
+
+def run_identity(settings: Settings, processes: int, precision: str) -> dict[str, Any]:
+    chosen = flatten(settings.model_dump(mode="json", include={"model", "loss", "train"}))
+    # A hub name is no folder, and so adds nothing here.
+    for key in ("train.init_from", "model.vision_encoder", "model.text_encoder"):
+        if Path(chosen[key]).is_dir():
+            hashes = [_hash_file(file) for file in _files(Path(chosen[key]))]
+            chosen[f"files in {key}"] = fingerprint(hashes)
+    code = read_yaml(CODE_ROOT / "dvc.yaml")["stages"]["train"]["deps"]
+    return {
+        **chosen,
+        "shards": shards_hash()[:DIGITS],
+        "processes": processes,
+        "precision": precision,
+        **library_versions(),
+        **{
+            file.relative_to(CODE_ROOT).as_posix(): _hash_file(file)[:DIGITS]
+            for path in code
+            if path != SHARDS.as_posix()
+            for file in _files(CODE_ROOT / path)
+        },
+    }
+
+
+def fingerprint(values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:DIGITS]
+
+
+def differences(theirs: dict[str, Any], ours: dict[str, Any]) -> list[str]:
+    return [
+        f"{key} was {theirs.get(key)}, is {ours.get(key)}"
+        for key in ours | theirs
+        if theirs.get(key) != ours.get(key) and key != "train.resume_from"
+    ]
+
+
+def _files(path: Path) -> Iterator[Path]:
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return (file for file in found if file.is_file() and "__pycache__" not in file.parts)
+
+
+def _hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,25 @@
+"""Which splits are scored during training, and which of them choose the weights to keep."""
+
+from typing import Any
+
+from stages.errors import UsageError
+from stages.settings.full import Train
+from stages.settings.reading import not_a_choice
+
+# This partition has no test split, so its val split is the one that gets reported.
+REPORTED_VAL = "refcocog-google-val"
+
+
+def val_splits(manifest: dict[str, Any]) -> list[str]:
+    return [split for split in manifest["splits"] if split.endswith("-val")]
+
+
+def selection_splits(manifest: dict[str, Any], train: Train) -> list[str]:
+    """The splits whose pooled Acc@0.5 picks the best epoch; none means that the last is kept."""
+    splits = val_splits(manifest)
+    if train.select_on is not None:
+        if train.select_on not in splits:
+            reason = not_a_choice(train.select_on, splits) if splits else "the shards have none"
+            raise UsageError(f"train.select_on must be a val split: {reason}")
+        splits = [train.select_on]
+    return [split for split in splits if split != REPORTED_VAL] if train.keep == "best" else []

@@ -1,0 +1,206 @@
+"""The training loop."""
+
+import math
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+
+from model.grounder import Grounder
+from model.preprocessing import Preprocessor
+from model.storage import save_model
+from pipeline.atomic import atomic_folder
+from pipeline.progress import progress
+from pipeline.shards.catalog import read_catalog
+from pipeline.shards.manifest import TRAIN, count_views
+from stages import paths
+from stages.errors import UsageError
+from stages.loader import load
+from stages.processes import count_workers
+from stages.scoring.metrics import accuracy
+from stages.scoring.predicting import predict_split
+from stages.settings.full import Settings
+from stages.training import checkpoints
+from stages.training.batches import EpochReader, Pass
+from stages.training.curves import Curves
+from stages.training.frozen_cache import FrozenCache
+from stages.training.plan import plan_epoch
+from stages.training.runs import RunFolder
+from stages.training.selection import selection_splits, val_splits
+from stages.training.setup import starting_model
+from stages.training.stepper import Stepper
+
+FEATURES = ".features"
+
+
+class Trainer:
+    def __init__(
+        self,
+        settings: Settings,
+        manifest: dict[str, Any],
+        accelerator: Accelerator,
+        precision: str,
+        run: RunFolder,
+        checkpoint: Path | None,
+    ) -> None:
+        self.settings, self.manifest, self.run = settings, manifest, run
+        self.accelerator, self.precision = accelerator, precision
+        self.workers = count_workers(settings.run.workers, accelerator.device)
+        self.select_on = selection_splits(manifest, settings.train)
+        catalog = read_catalog(paths.SHARDS, TRAIN, 0)
+        self.host, tokenizer, self.record = starting_model(settings, manifest, catalog, checkpoint)
+        self.host.to(accelerator.device)
+        self.preprocessor = Preprocessor(self.host.config, self.host.patch, tokenizer)
+        self.epoch_steps = math.ceil(self.record["expressions"] / settings.train.batch_size)
+        self.total = self.epoch_steps * settings.train.epochs
+        features = paths.real_workspace() / FEATURES
+        cache = FrozenCache(self.host, features, precision) if settings.train.cache_frozen else None
+        self.stepper = Stepper(self.host, settings, accelerator, cache)
+
+        self.position = checkpoints.Position()
+        self.best: Path | None = None
+        if checkpoint:
+            self._restore(checkpoint)
+        main = accelerator.is_main_process
+        self.curves = Curves(self.position.curves, self.total) if main else None
+        self.saved_at = time.monotonic()
+        self.told_to_stop = False
+
+    @property
+    def step(self) -> int:
+        return self.position.epoch * self.epoch_steps + self.position.step
+
+    def train(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "told_to_stop", True))
+        steps = self._steps()
+        if self.curves:
+            steps = progress(steps, total=self.total, label="train", unit="steps", start=self.step)
+        for _ in steps:
+            pass
+        if self.curves:
+            self.curves.close()
+            self._export()
+
+    def _steps(self) -> Iterator[None]:
+        position, train = self.position, self.settings.train
+        while position.epoch < train.epochs:
+            asked = time.perf_counter()
+            reader = self._reader()
+            with closing(load(reader, self.workers, self.accelerator.device)) as loader:
+                for passes in loader:
+                    self._train_step(reader, passes, waited=time.perf_counter() - asked)
+                    yield
+                    asked = time.perf_counter()
+            position.epoch, position.step = position.epoch + 1, 0
+            due = position.epoch % train.validate_every == 0 or position.epoch == train.epochs
+            self._save(is_best=due and self._validate())
+            if self.curves:
+                self.curves.restart_clock()
+
+    def _reader(self) -> EpochReader:
+        epoch, stored = self.position.epoch, self.settings.train.views == "stored"
+        view = epoch % count_views(self.manifest, TRAIN) if stored else 0
+        catalog = read_catalog(paths.SHARDS, TRAIN, view)
+        return EpochReader(
+            catalog,
+            plan_epoch(catalog, self.settings, epoch, self.host.patch),
+            self.settings,
+            self.manifest["recipe"],
+            self.preprocessor,
+            epoch,
+            self.position.step,
+            self.accelerator.process_index,
+            self.accelerator.num_processes,
+        )
+
+    def _train_step(self, reader: EpochReader, passes: list[Pass], waited: float) -> None:
+        found = self.stepper.step(passes, self.step, self.total)
+        # The step's one read from the device. It also lets all processes agree to stop.
+        stop = torch.full_like(found["loss/total"], self.told_to_stop)
+        summed = self.accelerator.reduce(torch.stack([*found.values(), stop]), "sum")
+        *values, stopping = summed.tolist()
+        figures = dict(zip(found, values, strict=True))
+        if not self.stepper.is_finite(figures):
+            raise UsageError(
+                f"the loss or its gradient is not finite in {reader.describe(self.position.step)}. "
+                "Nothing of that step was saved; try a lower train.lr, or train.clip"
+            )
+        self.position.step += 1
+        ends_epoch = self.position.step == self.epoch_steps
+        if self.curves:
+            figures["lr"] = self.stepper.optimizer.param_groups[0]["lr"]
+            expressions = sum(sum(each.counts) for each in passes)
+            self.curves.add_step(self.step, figures, expressions, waited, ends_epoch)
+        overdue = time.monotonic() - self.saved_at >= 60 * self.settings.run.checkpoint_minutes
+        if stopping or (overdue and not ends_epoch):
+            self._save()
+        if stopping:
+            self.accelerator.wait_for_everyone()
+            self.accelerator.print(f"Stopped after step {self.step}, saved; run again to resume.")
+            sys.exit(128 + signal.SIGTERM)
+
+    def _validate(self) -> bool:
+        """Score the val splits, and say whether these weights are the best so far."""
+        grounder = Grounder(self.host, self.preprocessor.tokenizer, self.precision, self.record)
+        ious = {}
+        for split in val_splits(self.manifest):
+            lines = predict_split(grounder, paths.SHARDS, split, self.accelerator, self.workers)[0]
+            ious[split] = [line["iou"] for line in lines]
+        self.host.train()
+        scores = {split: accuracy(each) for split, each in ious.items() if each}
+        if self.curves and scores:
+            self.curves.add(self.step, {f"val/{split}": score for split, score in scores.items()})
+            listed = ", ".join(f"{split} {score:.1f}" for split, score in scores.items())
+            print(f"epoch {self.position.epoch}: Acc@0.5 on {listed}", flush=True)
+        pooled = [iou for split in self.select_on for iou in ious[split]]
+        # A tie goes to the later weights, which have trained longer.
+        if not pooled or accuracy(pooled) < (self.position.best_score or 0):
+            return False
+        self.position.best_score, self.position.best_epoch = accuracy(pooled), self.position.epoch
+        return True
+
+    def _save(self, is_best: bool = False) -> None:
+        if self.accelerator.is_main_process:
+            state = {**self.stepper.state_dict(), "selection": self._selection()}
+            folder = checkpoints.write_checkpoint(
+                self.run, self.position, state, self._save_model, self.best, is_best
+            )
+            self.best = folder / checkpoints.BEST if is_best or self.best else None
+        self.saved_at = time.monotonic()
+
+    def _save_model(self, folder: Path) -> None:
+        record = {**self.record, "epochs": self.position.epoch}
+        save_model(folder, self.host, self.preprocessor.tokenizer, record)
+
+    def _selection(self) -> list[str]:
+        return [self.record["shards"]["sha256"], *self.select_on]
+
+    def _restore(self, checkpoint: Path) -> None:
+        self.position, state = checkpoints.read_checkpoint(checkpoint)
+        self.stepper.load_state_dict(state)
+        self.position.step = min(self.position.step, self.epoch_steps)
+        if checkpoint.parent != self.run.path and self.position.epoch >= self.settings.train.epochs:
+            raise UsageError(
+                f"train.resume_from: that run has done {self.position.epoch} epochs; "
+                "raise train.epochs, or set train.resume_from to null"
+            )
+        # A best score on other data says nothing about this run's.
+        if state["selection"] != self._selection():
+            self.position.best_score = self.position.best_epoch = None
+        elif self.position.best_epoch:
+            self.best = checkpoint / checkpoints.BEST
+
+    def _export(self) -> None:
+        last = self.run.checkpoints()[-1] / checkpoints.MODEL
+        with atomic_folder(paths.MODEL) as folder:
+            shutil.copytree(self.best or last, folder, dirs_exist_ok=True)
+        self.run.finish()
+        kept = f"epoch {self.position.best_epoch}, the best" if self.best else "the last epoch"
+        print(f"Saved {kept}, in {paths.MODEL}.")
