@@ -1,6 +1,7 @@
 """Scores a saved model on every held-out split and writes the results."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from stages.scoring.text_blind import text_blind_box
 from stages.settings.full import Settings
 
 
-def evaluate(model: str | Path, shards: Path, settings: Settings, out: Path | None) -> None:
+def evaluate(
+    model: str | Path, shards: Path, settings: Settings, out: Path | None, as_json: bool = False
+) -> None:
     """Print the scores and, given `out`, write metrics.json and predictions/ there."""
     splits = [split for split in read_manifest(shards)["splits"] if split != TRAIN]
     chosen = settings.evaluate
@@ -42,10 +45,11 @@ def evaluate(model: str | Path, shards: Path, settings: Settings, out: Path | No
     }
     if out:
         _write(out, metrics, {split: lines for split, (lines, _) in results.items()})
-    print(format_scores(metrics))
+    print(json.dumps(metrics, indent=2) if as_json else format_scores(metrics))
     phrases = [line["text"] for lines, _ in results.values() for line in lines]
     if phrases and (cut := sum(grounder.preprocessor.truncated(phrases))):
-        print(f"{cut} phrase(s) were truncated to {grounder.host.config.max_text_tokens} tokens.")
+        limit = grounder.host.config.max_text_tokens
+        print(f"{cut} phrase(s) were truncated to {limit} tokens.", file=sys.stderr)
 
 
 def _write(out: Path, metrics: dict[str, Any], predictions: dict[str, list[Any]]) -> None:

@@ -1,0 +1,3 @@
+about: RefCOCO+, unc partition
+extends: refcoco
+data: {datasets: [refcoco+]}

@@ -1,0 +1,3 @@
+about: RefCOCOg, google partition
+extends: refcoco
+data: {datasets: [refcocog-google]}

@@ -1,0 +1,3 @@
+about: RefCOCOg, umd partition
+extends: refcoco
+data: {datasets: [refcocog]}

@@ -1,0 +1,36 @@
+"""Finds presets and expands them to settings."""
+
+from pathlib import Path
+from typing import Any
+
+from stages.errors import UsageError
+from stages.settings.reading import flatten, not_a_choice, read_yaml
+
+FOLDER = Path(__file__).parent
+
+
+def preset_files() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(FOLDER.glob("*/*.yaml"))}
+
+
+def expand(name: str, current: dict[str, Any]) -> dict[str, Any]:
+    """The dotted keys that a preset sets, when it is applied to the `current` ones."""
+    files = preset_files()
+    if name.lower() not in files:
+        raise UsageError(f"preset {not_a_choice(name, list(files))}")
+    values = read_yaml(files[name.lower()])
+    del values["about"]
+    inherited = expand(values.pop("extends"), current) if "extends" in values else {}
+    for_host = values.pop("by_host", {}).get(current.get("model.host"), {})
+    return inherited | flatten(values) | flatten(for_host)
+
+
+def describe_presets() -> str:
+    files = preset_files()
+    width = max(map(len, files))
+    lines = []
+    for kind in dict.fromkeys(file.parent for file in files.values()):
+        lines.append(f"{kind.name}:")
+        own = sorted(name for name, file in files.items() if file.parent == kind)
+        lines += [f"  {name:{width}}  {read_yaml(files[name])['about']}" for name in own]
+    return "\n".join(lines)

@@ -1,0 +1,25 @@
+about: the demo's model, a miniature that trains from scratch and downloads nothing
+extends: tob-attbalance
+model:
+  image_size: 64
+  vision_encoder: scratch:dinov2-tiny
+  text_encoder: scratch:bert-tiny
+  fusion_layers: 2
+  width: 64
+  heads: 4
+  feedforward: 128
+  stages: 3
+  dropout: 0.0
+  box_prior: attention
+  tob: {r: 4, layers: [2, 3], width: 64}
+loss: {attbalance: {layers: 3}}
+train:
+  epochs: 6
+  batch_size: 64
+  expressions_per_image: 4
+  lr: 1.0e-3
+  lr_pretrained: 1.0e-3
+  warmup: 0.05
+  lr_drop: 0.8
+  clip: 1.0
+  min_scale: 1.0

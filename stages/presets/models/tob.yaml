@@ -1,0 +1,3 @@
+about: the ToB paper's model, without AttBalance
+extends: tob-attbalance
+loss: {attbalance: {enabled: false}}

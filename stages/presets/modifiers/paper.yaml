@@ -1,0 +1,12 @@
+about: on top of a model, the papers to the letter
+shards: {views: 0}  # online augmentation reads only the original
+model:
+  padding: keep
+  box_prior: none
+  tob: {gate: literal}
+train:
+  views: online
+  expressions_per_image: 1
+  cache_frozen: false
+by_host:
+  tob: {loss: {smooth_l1_beta: 1.0}}
