@@ -1,0 +1,51 @@
+"""Miniature hosts and inputs for tests that need no workspace."""
+
+import numpy as np
+import torch
+from workspaces import ROOT
+
+from model.config import ModelConfig
+from model.encoders import Encoders
+from model.host import build_host
+from model.preprocessing import Preprocessor
+from stages.presets.editing import nest, resolve
+from stages.settings.full import Settings
+from stages.settings.reading import flatten, read_yaml, validate
+
+PHRASES = ["the red circle", "blue", "the square left of the small green triangle", "a thing"]
+SHAPES = [(60, 90), (100, 40), (70, 70)]
+OWNERS = [0, 0, 1, 2]
+
+
+def settings_for(*presets, **changes):
+    """The demo's settings under these presets; `tob__r=3` stands for `model.tob.r`."""
+    values = resolve(flatten(read_yaml(ROOT / "params.yaml")), ["demo", "tob-tiny", *presets])
+    for name, value in changes.items():
+        key = name.replace("__", ".")
+        values[key if key in values else f"model.{key}"] = value
+    return validate(Settings, nest(values))
+
+
+def make_host(*presets, seed=0, **changes):
+    """An untrained host in evaluation mode, and its preprocessor."""
+    config = ModelConfig.from_dict(settings_for(*presets, **changes).model.model_dump())
+    torch.manual_seed(seed)
+    encoders = Encoders(config, phrases=PHRASES)
+    host = build_host(config, encoders).eval()
+    return host, Preprocessor(config, host.patch, encoders.tokenizer)
+
+
+def unsettle(host):
+    """Move every weight a little, so that nothing hides behind a start at zero."""
+    with torch.no_grad():
+        for weight in host.parameters():
+            weight.add_(torch.randn_like(weight) * 0.02)
+    return host
+
+
+def noise(height, width, seed=0):
+    return np.random.default_rng([seed, height, width]).integers(0, 256, (height, width, 3), "u1")
+
+
+def make_batch(preprocessor, shapes=SHAPES, owners=OWNERS, phrases=PHRASES):
+    return preprocessor.batch([preprocessor.picture(noise(*s)) for s in shapes], owners, phrases)
