@@ -248,9 +248,59 @@ stages:
       - results/model
       - results/metrics.json
       - results/predictions
+      - stages/presets/models
+      - stages/presets/modifiers
       # Code
+      - model/__init__.py
+      - model/attbalance.py
+      - model/blurring.py
+      - model/boxes.py
+      - model/config.py
+      - model/coverage.py
+      - model/encoders.py
+      - model/errors.py
+      - model/explain.py
+      - model/grounder.py
+      - model/host.py
+      - model/hosts
+      - model/inference.py
+      - model/inputs.py
+      - model/parts
+      - model/pictures.py
+      - model/precision.py
+      - model/preprocessing.py
+      - model/scratch
+      - model/storage.py
+      - model/tensors.py
+      - model/token_blurring.py
+      - pipeline/__init__.py
+      - pipeline/atomic.py
+      - pipeline/errors.py
+      - pipeline/progress.py
+      - pipeline/shards/__init__.py
+      - pipeline/shards/catalog.py
+      - pipeline/shards/files.py
+      - pipeline/shards/manifest.py
+      - stages/__init__.py
+      - stages/errors.py
+      - stages/paths.py
+      - stages/presets/__init__.py
+      - stages/presets/library.py
+      - stages/report.py
+      - stages/reporting
+      - stages/scoring/__init__.py
+      - stages/scoring/lines.py
+      - stages/scoring/metrics.py
+      - stages/settings
+    params:
+      - evaluate
     outs:
       - results/report
+    plots:
+      - results/plots/accuracy: {x: threshold, y: accuracy}
+      - results/plots/rho: {x: layer, y: rho}
+      - results/plots/attention-histogram: {x: attention, y: per_cent}
+      - results/plots/attention-by-box-ratio: {x: box_ratio, y: attention}
 
 plots:
   - results/curves/plots/metrics:

@@ -1,0 +1,15 @@
+"""Stage `report`: the scores, predictions and model in; figures and one page out."""
+
+from pathlib import Path
+
+from stages.errors import run
+from stages.reporting.build import build_report
+from stages.settings.full import load_settings
+
+
+def main() -> None:
+    print(f"Wrote {build_report(Path(), load_settings().evaluate)}")
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,133 @@
+"""The report's curves: drawn for the page, and written as CSV for `dvc plots`."""
+
+import csv
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import matplotlib.figure
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from PIL import Image
+
+from stages.reporting import statistics
+from stages.reporting.figure import Figure
+from stages.reporting.results import Split
+from stages.scoring.metrics import THRESHOLDS
+
+# Okabe and Ito's colours. With the markers, they tell the eight splits of a mixed run apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31")
+MARKERS = "osD^vPX*"
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    title: str
+    caption: str
+    columns: tuple[str, ...]  # x, y and any more; `low` and `high` bound y
+    labels: tuple[str, str]
+    points: Mapping[str, Sequence[Sequence[float]]]  # by split
+    axes: dict[str, Any] = field(default_factory=dict)
+    steps: np.ndarray | None = None  # a histogram's edges
+    diagonal: str | None = None  # the name of the line y = x
+
+
+def charts(splits: Sequence[Split]) -> list[Chart]:
+    scored = [split for split in splits if split.lines]
+    rho = {split.name: statistics.rho_by_layer(split.lines) for split in scored}
+    layers = range(1, 1 + max(map(len, rho.values()), default=1))
+    lowest = min([0, *(value for each in rho.values() for value in each if not math.isnan(value))])
+    edges = statistics.ATTENTION_EDGES
+    middles = (edges[1:] + edges[:-1]) / 2
+    return [
+        Chart(
+            "accuracy",
+            "Accuracy by IoU threshold",
+            "The bands are the 95% intervals.",
+            ("threshold", "accuracy", "low", "high"),
+            ("IoU threshold", "accuracy (%)"),
+            {split.name: list(_accuracies(split)) for split in scored},
+            {"xticks": [t / 100 for t in THRESHOLDS], "ylim": (0, None)},
+        ),
+        Chart(
+            "rho",
+            "Does attention in the box go with a better box?",
+            "Spearman's rho between the attention inside the true box and IoU, as in the "
+            "AttBalance paper's Figure 1. A point is missing where either never varies.",
+            ("layer", "rho"),
+            ("attention layer", "Spearman's rho"),
+            {name: list(enumerate(values, 1)) for name, values in rho.items()},
+            {"xticks": layers, "xlim": (0.5, layers[-1] + 0.5), "ylim": (lowest - 0.05, 1.05)},
+        ),
+        Chart(
+            "attention-histogram",
+            "Attention inside the true box",
+            "At the last layer, as in the AttBalance paper's Figure 3, left.",
+            ("attention", "per_cent"),
+            ("share of attention inside the true box", "expressions (%)"),
+            {
+                split.name: list(
+                    zip(middles, statistics.attention_histogram(split.lines), strict=True)
+                )
+                for split in scored
+            },
+            {"xlim": (0, 1), "ylim": (0, None)},
+            steps=edges,
+        ),
+        Chart(
+            "attention-by-box-ratio",
+            "Attention against box size",
+            "The mean at the last layer for boxes of like size, as in the AttBalance paper's "
+            "Figure 3, right. The largest and smallest boxes are often few.",
+            ("box_ratio", "attention", "expressions"),
+            ("the true box's share of the picture", "mean attention inside the true box"),
+            {split.name: statistics.attention_by_ratio(split.lines) for split in scored},
+            {"xlim": (0, None), "ylim": (0, 1)},
+            diagonal="even attention",
+        ),
+    ]
+
+
+def draw(chart: Chart) -> Figure:
+    figure = matplotlib.figure.Figure(figsize=(5.6, 3.9), dpi=160, layout="constrained")
+    axes = figure.add_subplot()
+    styles = zip(cycle(COLOURS), cycle(MARKERS))
+    for (name, points), (colour, marker) in zip(chart.points.items(), styles, strict=False):
+        x, y, *more = np.array(points, np.float64).T
+        if chart.steps is None:
+            axes.plot(x, y, color=colour, marker=marker, markersize=4.5, label=name)
+        else:
+            axes.stairs(y, chart.steps, color=colour, linewidth=1.5, label=name)
+        if "low" in chart.columns:
+            axes.fill_between(x, more[0], more[1], color=colour, alpha=0.12, linewidth=0)
+    if chart.diagonal:
+        axes.axline((0, 0), slope=1, color="grey", linestyle=":", label=chart.diagonal)
+    axes.set(xlabel=chart.labels[0], ylabel=chart.labels[1], **chart.axes)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    legend = figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    return Figure(chart.name, chart.title, chart.caption, image)
+
+
+def write_points(chart: Chart, folder: Path) -> None:
+    """One file for each split, in a folder that exists even if there is none."""
+    (folder / chart.name).mkdir()
+    for split, points in chart.points.items():
+        with (folder / chart.name / f"{split}.csv").open("w", encoding="utf-8", newline="") as file:
+            rows = (["" if math.isnan(v) else f"{v:.6g}" for v in point] for point in points)
+            csv.writer(file, lineterminator="\n").writerows([chart.columns, *rows])
+
+
+def _accuracies(split: Split) -> Iterator[tuple[float, ...]]:
+    for threshold in THRESHOLDS:
+        key = f"acc{threshold}"
+        yield threshold / 100, split.scores[key], *split.intervals.get(key, (math.nan, math.nan))

@@ -1,0 +1,146 @@
+"""Sets a run beside the published system that it is nearest to."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stages.presets.library import expand, preset_files
+from stages.reporting.results import Split
+from stages.settings.data import UNSET_PROBABILITY
+from stages.settings.full import UNTRAINED, Evaluate
+from stages.settings.reading import flatten, read_yaml
+
+PAPERS = Path(__file__).with_name("papers.yaml")
+METHODS = {"tob": "model.tob.", "attbalance": "loss.attbalance."}
+SWITCHES = tuple(f"{section}enabled" for section in METHODS.values())
+ENCODERS = ("model.vision_encoder", "model.text_encoder")
+
+
+class Departure(NamedTuple):
+    setting: str
+    ours: str
+    paper: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    preset: str | None  # None for a host that neither paper has
+    departures: list[Departure]
+    notes: list[str]  # departures that are no setting
+    figures: dict[str, float]  # the paper's Acc@0.5, for the splits that it may stand beside
+    source: str | None  # of those figures
+    obstacles: list[str]  # why other splits have none
+
+
+def compare(
+    training: Mapping[str, Any],
+    evaluate: Evaluate,
+    scored_source: Mapping[str, Any],
+    splits: list[Split],
+) -> Comparison:
+    """`training` is a saved model's record, and `scored_source` the scored shards' source."""
+    papers, run = read_yaml(PAPERS), _effective(training)
+    candidates = {
+        name: _to_the_letter(name, run)
+        for name in papers["presets"]
+        if name in preset_files() and expand(name, run)["model.host"] == run["model.host"]
+    }
+    if not candidates:
+        return Comparison(None, [], [], {}, None, [f"Neither paper has host {run['model.host']}."])
+
+    def distance(name: str) -> tuple[int, ...]:
+        wanted = candidates[name]
+        encoders, switches = ([run[k] != wanted[k] for k in keys] for keys in (ENCODERS, SWITCHES))
+        return sum(encoders), len(_differing(run, wanted)), sum(switches)
+
+    preset = min(candidates, key=distance)
+    wanted = candidates[preset]
+    changed = [(key, run.get(key), wanted[key]) for key in _differing(run, wanted)]
+    changed += _scoring_changes(run, wanted, evaluate)
+    departures = [Departure(key, _show(ours), _show(paper)) for key, ours, paper in changed]
+    notes = _preset_notes(preset)
+    if unusable := scored_source["unusable_expressions"]:
+        notes.append(f"{unusable:,} expressions of the official data were unusable and left out.")
+
+    method = "+".join(name for name, part in METHODS.items() if run[f"{part}enabled"]) or "none"
+    row = papers["presets"][preset].get(method)
+    obstacles = list(_data_obstacles(training, scored_source))
+    if distance(preset)[0]:
+        obstacles.append(f"The encoders are not those of {preset}.")
+    if row is None:
+        methods = "neither method" if method == "none" else method.replace("+", " and ")
+        obstacles.append(f"Neither paper reports this model with {methods}.")
+    if obstacles:
+        return Comparison(preset, departures, notes, {}, None, obstacles)
+    reported, figures = dict(zip(papers["splits"], row["acc50"], strict=True)), {}
+    for split in splits:
+        if reported.get(split.name) is None:
+            obstacles.append(f"The paper gives no figure for this model on {split.name}.")
+        elif split.scores["excluded"]:
+            obstacles.append(f"Part of {split.name} was left out of the scores.")
+        else:
+            figures[split.name] = reported[split.name]
+    return Comparison(preset, departures, notes, figures, row["source"], obstacles)
+
+
+def _effective(training: Mapping[str, Any]) -> dict[str, Any]:
+    """The run's dotted settings, with the probabilities that an unset one stood for."""
+    return flatten(training["settings"]) | flatten(training["shards"]["recipe"], "shards.")
+
+
+def _to_the_letter(preset: str, run: dict[str, Any]) -> dict[str, Any]:
+    """The settings that `tobvg preset PRESET paper` sets, and the defaults that papers assume."""
+    wanted = expand(preset, run)
+    wanted |= expand("paper", run | wanted)
+    wanted.pop("departs", None)
+    for key in ("shards.crop", "shards.flip"):
+        if wanted.get(key) is None:
+            wanted[key] = UNSET_PROBABILITY
+    return {"train.label_fraction": 1.0, "train.init_from": UNTRAINED.as_posix()} | wanted
+
+
+def _differing(run: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """Leaves out the switches, which choose the paper's row, and settings that had no effect."""
+    idle = [section for section in METHODS.values() if not run[f"{section}enabled"]]
+    idle += ["shards.views"] if run["train.views"] == "online" else []
+    return [
+        key
+        for key in sorted(wanted)
+        if run.get(key) != wanted[key] and not key.startswith((*SWITCHES, *idle))
+    ]
+
+
+def _scoring_changes(
+    run: dict[str, Any], wanted: dict[str, Any], evaluate: Evaluate
+) -> Iterator[tuple[str, Any, Any]]:
+    if evaluate.precision not in ("auto", "fp32"):
+        yield "evaluate.precision", evaluate.precision, "fp32"
+    if evaluate.image_size not in (None, run["model.image_size"]):
+        yield "evaluate.image_size", evaluate.image_size, wanted["model.image_size"]
+    if run["model.tob.enabled"] and evaluate.r not in (None, run["model.tob.r"]):
+        yield "evaluate.r", evaluate.r, wanted["model.tob.r"]
+
+
+def _data_obstacles(training: Mapping[str, Any], scored: Mapping[str, Any]) -> Iterator[str]:
+    trained = training["shards"]["source"]
+    datasets = {name for entry in training["pictures"] for name in entry["datasets"]}
+    if not (trained["official"] and scored["official"]):
+        yield "The data is not a whole official dataset."
+    if len(datasets) > 1:
+        yield f"The model was trained on more than one dataset: {', '.join(sorted(datasets))}."
+    elif datasets != set(scored["datasets"]):
+        yield "The model was trained on another dataset than it is scored on."
+    if training["settings"]["train"]["label_fraction"] < 1:
+        yield "The model was trained on part of the labels."
+
+
+def _preset_notes(name: str) -> list[str]:
+    preset = read_yaml(preset_files()[name])
+    inherited = _preset_notes(preset["extends"]) if "extends" in preset else []
+    return list(dict.fromkeys([*inherited, *preset.get("departs", [])]))
+
+
+def _show(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
