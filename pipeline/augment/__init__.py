@@ -1,0 +1,1 @@
+"""Augmentation that keeps each sentence true."""

@@ -1,0 +1,1 @@
+"""Shards as a contact sheet, and in the formats of other tools."""
