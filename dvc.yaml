@@ -140,6 +140,7 @@ stages:
       - model/boxes.py
       - model/config.py
       - model/coverage.py
+      - model/cpu_linear.py
       - model/encoders.py
       - model/errors.py
       - model/grounder.py
@@ -201,6 +202,7 @@ stages:
       - model/boxes.py
       - model/config.py
       - model/coverage.py
+      - model/cpu_linear.py
       - model/encoders.py
       - model/errors.py
       - model/grounder.py
@@ -257,6 +259,7 @@ stages:
       - model/boxes.py
       - model/config.py
       - model/coverage.py
+      - model/cpu_linear.py
       - model/encoders.py
       - model/errors.py
       - model/explain.py

@@ -55,12 +55,17 @@ class Grounder:
 
         `precision`, `image_size` and `r` trade accuracy for speed.
         """
+        if image_size is not None and not 16 <= image_size <= 4096:
+            raise ModelError(f"image_size is {image_size}, but must be from 16 to 4096")
+        if r is not None and r < 0:
+            raise ModelError(f"r is {r}, but must be 0 or more")
+        device = _usable(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         folder = locate(name)
         config = read_config(folder)
         tob = config.tob if r is None else replace(config.tob, r=r)
         config = replace(config, image_size=image_size or config.image_size, tob=tob)
         host, tokenizer = load_model(folder, config)
-        host.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        host.to(device)
         return cls(host, tokenizer, precision, read_training(folder))
 
     def save_pretrained(self, folder: str | Path) -> None:
@@ -117,3 +122,11 @@ class Grounder:
             limit = self.host.config.max_text_tokens
             warnings.warn(f"{truncated} phrase(s) truncated to {limit} tokens", stacklevel=3)
         return [[found[picture, n] for n in range(len(each))] for picture, each in enumerate(texts)]
+
+
+def _usable(device: str | torch.device) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:  # torch raises all three
+        reason = str(error).partition("\n")[0]
+        raise ModelError(f"device {device} cannot be used: {reason}") from None

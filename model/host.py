@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from . import hosts
 from .config import ModelConfig
 from .coverage import Coverage
+from .cpu_linear import speed_up_linear_layers
 from .encoders import Encoders
 from .errors import ModelError
 from .inputs import Batch, Picture
@@ -82,4 +83,6 @@ def build_host(config: ModelConfig, encoders: Encoders) -> Host:
     """Each module in `hosts/` is a host, and offers `build(config, encoders)`."""
     if config.host not in host_names():
         raise ModelError(f"host {config.host!r} is not one of {', '.join(host_names())}")
-    return importlib.import_module(f"{hosts.__name__}.{config.host}").build(config, encoders)
+    host = importlib.import_module(f"{hosts.__name__}.{config.host}").build(config, encoders)
+    speed_up_linear_layers(host)
+    return host

@@ -1,0 +1,1 @@
+"""What is run: the DVC stages, the command line, settings and presets."""

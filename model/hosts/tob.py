@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from ..blurring import merge_tokens, pair_similarity, plan_merges
 from ..config import ModelConfig
 from ..coverage import Coverage
+from ..cpu_linear import linear
 from ..encoders import Encoders, is_pretrained
 from ..errors import ModelError
 from ..host import Host, HostOutput, Merge
@@ -147,7 +147,7 @@ class TobHost(Host):
     def _level(self, patches: Tensor, gate: Tensor | None = None) -> Tensor:
         """A layer's output at the decoder's width. A norm after the gate would cancel it."""
         normed = self.vision_encoder.layernorm(patches)
-        level = functional.linear(normed, self.visual_projection.weight)
+        level = linear(normed, self.visual_projection.weight)
         return level if gate is None else level * gate.unsqueeze(-1)
 
     def _run_layer(self, number: int, tokens: Tensor, counts: Sequence[int]) -> Tensor:

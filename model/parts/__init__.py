@@ -1,0 +1,1 @@
+"""Layers that hosts are built from."""

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..cpu_linear import linear
 from ..inputs import Picture, normalised_canvases
 from ..tensors import pad_rows
 
@@ -26,7 +27,7 @@ def embed(model: Any, pictures: Sequence[Picture]) -> Tensor:
         ]
     )  # fmt: skip
     projection = embeddings.patch_embeddings.projection
-    tokens = functional.linear(patches, projection.weight.flatten(1), projection.bias)
+    tokens = linear(patches, projection.weight.flatten(1), projection.bias)
     table = embeddings.position_embeddings[0]
     grids = [picture.frame.grid(patch) for picture in pictures]
     positions = {grid: _resized(table[1:], *grid) for grid in dict.fromkeys(grids)}

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ..descriptions import DemoDescription
 
-SHAPES = ("circle", "square", "triangle")
+# Unlike even within one small patch: a miniature learns outlines alone far too slowly.
+SHAPES = ("square", "ring", "flag")
 # Far apart in hue, so that a change of brightness or contrast never turns one into another.
 COLOURS = {
     "red": (230, 40, 40),

@@ -1,0 +1,1 @@
+"""One validated table of expressions."""

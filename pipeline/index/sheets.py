@@ -35,7 +35,8 @@ class Table(NamedTuple):
     unused_columns: list[str]
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, *, boxes: bool = True) -> Table:
+    """Without `boxes`, the header needs only the image and text columns."""
     data = path.read_bytes()
     try:
         text = data.decode(json.detect_encoding(data))
@@ -49,7 +50,7 @@ def read_table(path: Path) -> Table:
         keys: set[str] = set()
         table = Table(list(_json_rows(text, path.name, keys)), None, _unused(keys))
     else:
-        table = _csv_table(text, path.name)
+        table = _csv_table(text, path.name, boxes)
     if not table.rows:
         raise DataError(f"{path.name} has no rows")
     return table
@@ -63,7 +64,7 @@ def _unused(columns: Iterable[str]) -> list[str]:
     return sorted(set(columns) - {"", *COLUMNS})
 
 
-def _csv_table(text: str, name: str) -> Table:
+def _csv_table(text: str, name: str, boxes: bool) -> Table:
     """The header is the first row that has the needed columns, under any of the delimiters."""
     headings = [
         (number, delimiter, [_column(cell) for cell in record])
@@ -72,23 +73,24 @@ def _csv_table(text: str, name: str) -> Table:
         if isinstance(record, list)
     ]
     for number, delimiter, header in headings:
-        if not _missing(header):
+        if not _missing(header, boxes):
             if twice := [column for column in COLUMNS if header.count(column) > 1]:
                 raise DataError(f"{name}, row {number}: the column {twice[0]} is there twice")
             records = _records(text, delimiter)
             strays = list(_stray_rows(islice(records, number)))
             rows = strays + list(_csv_rows(records, header, delimiter))
             return Table(rows, delimiter, _unused(header))
-    message = f"{name} has no header row with the columns {NEEDED}"
+    message = f"{name} has no header row with the columns {NEEDED if boxes else 'image and text'}"
     if headings:
-        number, _, header = min(headings, key=lambda heading: len(_missing(heading[2])))
+        number, _, header = min(headings, key=lambda heading: len(_missing(heading[2], boxes)))
         if set(header) & set(COLUMNS):
-            message += f"; row {number} lacks {', '.join(_missing(header))}"
+            message += f"; row {number} lacks {', '.join(_missing(header, boxes))}"
     raise DataError(message)
 
 
-def _missing(header: list[str]) -> list[str]:
-    choices = ([c for c in ("image", "text", *box) if c not in header] for box in (XYWH, XYXY))
+def _missing(header: list[str], boxes: bool) -> list[str]:
+    layouts = (XYWH, XYXY) if boxes else ((),)
+    choices = ([c for c in ("image", "text", *box) if c not in header] for box in layouts)
     return min(choices, key=len)
 
 

@@ -1,0 +1,1 @@
+"""Gathers the pictures that the index names."""

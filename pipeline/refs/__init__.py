@@ -1,0 +1,1 @@
+"""Fetches or generates the annotations."""

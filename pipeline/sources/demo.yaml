@@ -5,5 +5,5 @@ scenes: {train: 2000, val: 100, test: 200}
 picture_size: 128            # the long side, in pixels
 object_size: [0.18, 0.40]    # as a share of the long side
 expressions_per_scene: 5
-# Weights of each draw. Few scenes admit a relation, so these give about 65%, 25% and 10%.
-mix: {attribute: 0.50, position: 0.22, relation: 0.28}
+# Weights of each draw, among the kinds of phrase that a scene admits.
+mix: {attribute: 0.55, position: 0.25, relation: 0.20}

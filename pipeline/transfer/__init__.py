@@ -1,0 +1,1 @@
+"""Downloads, through a per-user cache."""

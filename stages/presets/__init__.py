@@ -1,0 +1,1 @@
+"""Small files that each set some of the keys in params.yaml."""

@@ -7,7 +7,9 @@ from models import make_batch, make_host, unsettle
 from model import MomentumModel, attbalance_loss, boxes
 from model.objective import AttBalanceConfig, Objective
 
-TARGETS = torch.tensor([[0.1, 0.2, 0.5, 0.9], [0.5, 0.1, 0.6, 0.3], [0, 0, 1, 1], [0.3, 0.3, 0.8, 0.7]])
+TARGETS = torch.tensor(
+    [[0.1, 0.2, 0.5, 0.9], [0.5, 0.1, 0.6, 0.3], [0, 0, 1, 1], [0.3, 0.3, 0.8, 0.7]]
+)
 RATIOS = torch.tensor([0.28, 0.02, 1.0, 0.2])
 
 

@@ -147,7 +147,10 @@ def test_resizing_agrees_with_pillow():
 @torch.no_grad()
 def test_single_query_attention_is_ordinary_attention():
     torch.manual_seed(0)
-    ours, theirs = SingleQueryAttention(8, 2, 0), torch.nn.MultiheadAttention(8, 2, batch_first=True)
+    ours, theirs = (
+        SingleQueryAttention(8, 2, 0),
+        torch.nn.MultiheadAttention(8, 2, batch_first=True),
+    )
     theirs.in_proj_weight.copy_(torch.cat([ours.query.weight, ours.key.weight, ours.value.weight]))
     theirs.in_proj_bias.copy_(torch.cat([ours.query.bias, torch.randn(8), ours.value.bias]))
     theirs.out_proj.load_state_dict(ours.output.state_dict())
@@ -156,7 +159,9 @@ def test_single_query_attention_is_ordinary_attention():
     result, logits = ours(query, keys, values, valid)
     expected, shares = theirs(query[:, None], keys, values, ~valid, average_attn_weights=False)
     torch.testing.assert_close(result, expected[:, 0])
-    torch.testing.assert_close(logits.masked_fill(~valid[:, None], -1e9).softmax(-1), shares[:, :, 0])
+    torch.testing.assert_close(
+        logits.masked_fill(~valid[:, None], -1e9).softmax(-1), shares[:, :, 0]
+    )
 
 
 def test_even_attention_over_a_box_gives_that_box():

@@ -17,7 +17,7 @@ from pipeline.pictures import decode_picture
 
 SHIPPED = Path(__file__).resolve().parents[2] / "pipeline/sources/demo.yaml"
 GRAMMAR = re.compile(
-    r"the (?:(small|large) )?(?:(red|green|blue|yellow|purple) )?(shape|circle|square|triangle)"
+    r"the (?:(small|large) )?(?:(red|green|blue|yellow|purple) )?(shape|square|ring|flag)"
     r"(?: (?:on|at) the (left|right|top|bottom)| (left of|right of|above|below) the (\w+) (\w+))?"
 )
 WAYS = {"left": (0, -1), "right": (0, 1), "top": (1, -1), "bottom": (1, 1)}
@@ -106,11 +106,11 @@ def test_boxes_fit_the_painted_shapes(tmp_path):
         ys, xs = np.nonzero(painted)
         edges = (xs.min(), ys.min(), xs.max(), ys.max())
         assert edges == pytest.approx((1, 1, x2 - x1, y2 - y1), abs=1)
-        share = {"square": 1, "circle": np.pi / 4, "triangle": 0.5}[row["category"]]
-        assert painted.sum() / (x2 - x1) ** 2 == pytest.approx(share, abs=0.08)
+        share = {"square": 1, "ring": np.pi / 4 * (1 - 0.74**2), "flag": 0.59}[row["category"]]
+        assert painted.sum() / (x2 - x1) ** 2 == pytest.approx(share, abs=0.1)
         if colour := GRAMMAR.fullmatch(row["text"])[2]:
-            centre = pixels[(y1 + y2) // 2, (x1 + x2) // 2]
-            assert tuple(centre) == pytest.approx(COLOURS[colour], abs=20)
+            near_top = pixels[y1 + 1, (x1 + x2) // 2]
+            assert tuple(near_top) == pytest.approx(COLOURS[colour], abs=20)
 
 
 def test_the_seed_alone_decides_the_bytes(tmp_path):

@@ -1,0 +1,66 @@
+"""fp32 linear layers through oneDNN on a CPU.
+
+PyTorch sends them to MKL, which leaves AVX-512 unused on AMD processors and so runs at under
+half the speed. The arithmetic is the same. `torch.backends.mkldnn.enabled = False` undoes this.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+# For fewer weights than this, oneDNN's set-up costs more than it saves.
+SMALLEST_LAYER = 2**16
+AVAILABLE = torch.backends.mkldnn.is_available() and (
+    torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
+
+
+def speed_up_linear_layers(network: nn.Module) -> None:
+    for module in network.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = Linear
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if (
+        not torch.compiler.is_compiling()
+        and AVAILABLE
+        and inputs.device.type == "cpu"
+        and inputs.dtype == weight.dtype == torch.float32
+        and inputs.ndim > 1
+        and weight.numel() >= SMALLEST_LAYER
+        and torch.backends.mkldnn.enabled
+        and not torch.is_autocast_enabled("cpu")
+    ):
+        return _OneDnnLinear.apply(inputs, weight, bias)
+    return functional.linear(inputs, weight, bias)
+
+
+def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs if ctx.needs_input_grad[1] else None, weight)
+        return _product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (gradient,), (inputs, weight) = gradients, ctx.saved_tensors
+        for_inputs, for_weight, for_bias = ctx.needs_input_grad
+        gradient = gradient.contiguous()
+        rows = gradient.flatten(0, -2)
+        return (
+            _product(gradient, weight.T) if for_inputs else None,
+            _product(rows.T, inputs.flatten(0, -2).contiguous().T) if for_weight else None,
+            rows.sum(dim=0) if for_bias else None,
+        )

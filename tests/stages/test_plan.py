@@ -1,0 +1,72 @@
+"""Which expressions each step and process gets."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from models import settings_for
+
+from pipeline.shards.catalog import EXPRESSION, SAMPLE, Catalog
+from stages.training.plan import divide, labelled_rows, plan_epoch
+from stages.training.stepper import rate_factor
+
+
+@pytest.fixture(scope="module")
+def catalog():
+    rng = np.random.default_rng(0)
+    samples = np.zeros(400, SAMPLE)
+    samples["width"], samples["height"] = 640, rng.choice([240, 360, 427, 480, 640], 400)
+    owners = np.repeat(np.arange(400), rng.integers(1, 12, 400))
+    expressions = np.zeros(len(owners), EXPRESSION)
+    expressions["sample"], expressions["object"] = owners, owners * 2 + np.arange(len(owners)) % 2
+    return Catalog((), samples, expressions)
+
+
+def plan_for(catalog, epoch=0, **changes):
+    changes = {f"train__{key}": value for key, value in ({"batch_size": 16} | changes).items()}
+    return plan_epoch(catalog, settings_for(**changes), epoch, patch=8)
+
+
+@pytest.mark.parametrize("processes", [1, 2, 3, 40])
+@pytest.mark.parametrize("together", [1, 4])
+def test_processes_read_each_expression_once_between_them(catalog, together, processes):
+    plan = plan_for(catalog, expressions_per_image=together)
+    shares = [s for step in range(plan.steps) for s in divide(plan.positions(step), processes)]
+    assert len(shares) == plan.steps * processes
+    read = [plan.rows[position] for share in shares for position in share]
+    assert sorted(read) == list(range(len(catalog.expressions)))
+    assert np.bincount(plan.groups).max() == together
+    for group in (0, 7, 99):
+        assert len(set(catalog.expressions["sample"][plan.rows[plan.groups == group]])) == 1
+
+
+def test_the_order_follows_the_seed_and_epoch_and_parts_a_pictures_expressions(catalog):
+    first = plan_for(catalog, expressions_per_image=1).rows
+    assert (first == plan_for(catalog, expressions_per_image=1).rows).all()
+    assert (first != plan_for(catalog, 1, expressions_per_image=1).rows).mean() > 0.9
+    assert (first != plan_for(catalog, seed=1, expressions_per_image=1).rows).mean() > 0.9
+    assert np.mean([a == b for a, b in pairwise(catalog.expressions["sample"][first])]) < 0.05
+
+
+def test_steps_hold_little_padding(catalog):
+    plan = plan_for(catalog, expressions_per_image=1)
+    heights = catalog.samples["height"][catalog.expressions["sample"][plan.rows]]
+    steps = [heights[list(plan.positions(step))] for step in range(plan.steps)]
+    assert sum(step.max() * len(step) for step in steps) < 1.04 * heights.sum()
+
+
+def test_a_label_fraction_is_a_seeded_nested_choice_of_whole_objects(catalog):
+    objects = catalog.expressions["object"]
+    tenth, half = (labelled_rows(catalog, fraction, 0) for fraction in (0.1, 0.5))
+    assert set(tenth) < set(half)
+    assert len(set(objects[tenth])) == round(0.1 * len(set(objects)))
+    assert np.isin(objects, objects[tenth]).sum() == len(tenth)
+    assert set(labelled_rows(catalog, 0.1, 1)) != set(tenth)
+    assert sorted(plan_for(catalog, 3, label_fraction=0.1).rows) == list(tenth)
+
+
+def test_the_papers_rate_drops_after_epoch_60_of_90():
+    train, epoch = settings_for("tob-attbalance").train, 3770
+    factors = [rate_factor(train, step, 90 * epoch) for step in (0, 60 * epoch - 1, 60 * epoch)]
+    assert factors == [1, 1, 0.1]
+    assert (train.lr, train.lr_pretrained, train.weight_decay) == (1e-4, 1e-5, 1e-4)

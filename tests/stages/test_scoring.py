@@ -1,0 +1,99 @@
+"""The metrics, and the guard against scoring on pictures that a model has trained on."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from pycocotools import mask
+from workspaces import call, read_json, read_lines
+
+from pipeline.shards.stream import open_samples
+from stages.scoring.lines import answered
+from stages.scoring.metrics import accuracy, box_iou, split_metrics
+from stages.scoring.seen import was_trained_on
+from stages.scoring.text_blind import best_single_box
+
+
+def test_metrics_by_hand():
+    def line(side, width):
+        truth = {"true_xyxy": [0, 0, side, side], "image_size": [400, 400]}
+        return answered(truth, [0, 0, width, side])
+
+    # IoU 0.5 exactly, 0.75, 1 and 0.55; small, medium at either bound, and large.
+    lines = [line(100, 50), line(128, 96), line(256, 256), line(400, 220)]
+    assert split_metrics(lines, np.array([0, 0, 0.3, 0.3]), excluded=2) == {
+        **{"expressions": 4, "excluded": 2, "miou": 70, "acc50_text_blind": 50},
+        **{"acc50": 75, "acc60": 50, "acc70": 50, "acc80": 25, "acc90": 25},
+        **{"acc_small": 0, "acc_medium": 100, "acc_large": 100},
+    }
+    assert split_metrics([], np.zeros(4), excluded=3)["acc50"] is None
+
+
+def test_the_text_blind_box_can_beat_every_training_box():
+    # No one of these has IoU above 0.5 with the other, but a box between them has.
+    truths = np.array([[0.1, 0.2, 0.5, 0.8], [0.26, 0.2, 0.66, 0.8]] * 5 + [[0.9, 0.9, 1, 1]] * 2)
+    assert accuracy(box_iou(best_single_box(truths), truths)) == pytest.approx(100 * 10 / 12)
+
+
+def test_scores_follow_from_the_saved_predictions(trained):
+    manifest, metrics = (
+        read_json(trained / p) for p in ("data/shards/manifest.json", "results/metrics.json")
+    )
+    assert set(metrics) == {"demo-val", "demo-test"}
+    for split, scores in metrics.items():
+        truths = {
+            sentence["id"]: ref["bbox_xyxy"]
+            for _, sample in open_samples(trained / "data/shards", split)
+            for ref in sample["refs"]
+            for sentence in ref["sentences"]
+        }
+        lines = read_lines(trained / f"results/predictions/{split}.jsonl")
+        assert sorted(line["sentence_id"] for line in lines) == sorted(truths)
+        ious = []
+        for line in lines:
+            pair = (line["bbox_xyxy"], truths[line["sentence_id"]])
+            first, second = ([[x1, y1, x2 - x1, y2 - y1]] for x1, y1, x2, y2 in pair)
+            ious.append(mask.iou(first, second, [0])[0, 0])
+        assert [line["iou"] for line in lines] == pytest.approx(ious)
+        assert scores["miou"] == pytest.approx(100 * np.mean(ious), abs=1e-3)
+        assert scores["expressions"] == manifest["splits"][split]["expressions"]
+
+
+def test_a_picture_that_was_trained_on_is_left_out_and_counted(workspace, trained):
+    shutil.copytree(trained / "results/model", "kept", copy_function=shutil.copyfile)
+    _, sample = next(open_samples("data/shards", "demo-test"))
+    record = read_json("kept/training.json")
+    record["pictures"][0]["picture_hashes"].append(sample["picture_hash"])
+    (workspace / "kept/training.json").write_text(json.dumps(record))
+    call(workspace, "tobvg", "evaluate", "--model", "kept", "--out", "scores")
+    before, after = read_json(trained / "results/metrics.json"), read_json("scores/metrics.json")
+    count = sum(len(ref["sentences"]) for ref in sample["refs"])
+    assert after["demo-val"] == before["demo-val"]
+    assert after["demo-test"]["excluded"] == count
+    assert after["demo-test"]["expressions"] == before["demo-test"]["expressions"] - count
+    assert not (workspace / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "scored_on", "id_space", "excluded"),
+    [
+        (["refcoco"], ["refcocog"], "coco", True),
+        (["refcoco"], ["refcocog-google"], "coco", True),
+        (["refcocog-google"], ["refcocog"], "coco", True),
+        (["refcocog-google"], ["refcocog-google"], "coco", False),
+        ([], [], "demo", False),
+    ],
+)
+def test_a_coco_id_counts_except_within_the_google_protocol(
+    trained_on, scored_on, id_space, excluded
+):
+    entry = {
+        "datasets": trained_on,
+        "id_space": id_space,
+        "image_ids": [9],
+        "picture_hashes": ["a"],
+    }
+    test = was_trained_on([entry], {"datasets": scored_on, "id_space": id_space})
+    assert test({"image_id": 9, "picture_hash": "recompressed"}) == excluded
+    assert not test({"image_id": 10, "picture_hash": "other"})

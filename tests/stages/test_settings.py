@@ -1,0 +1,127 @@
+"""Settings, presets and workspaces."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from models import settings_for
+from workspaces import ROOT, call
+
+from stages.errors import UsageError
+from stages.presets.editing import resolve
+from stages.presets.library import expand, preset_files
+from stages.settings.full import load_settings
+from stages.settings.reading import flatten, read_yaml
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    call(tmp_path, "tobvg", "init", "new")
+    return tmp_path / "new"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "message"),
+    [
+        ("  epochs:", "  epoch:", "train.epoch is not a setting; did you mean train.epochs"),
+        ("gate: normalised", "gate: normalized", "model.tob.gate: .* did you mean normalised"),
+        ("host: tob", "host: TOB", "model.host: .* did you mean tob"),
+        (r"datasets: \[\]", "datasets: [RefCOCO+]", r"data.datasets: .* did you mean refcoco\+"),
+        ("alpha: 0.3", "alpha: 3", "model.tob.alpha: 3 is not valid"),
+        ("alpha: 0.3", "alpha: .nan", "model.tob.alpha: nan"),
+        (r"  epochs: \d+", "  epochs: true", "train.epochs: True is not valid"),
+        ("source: demo", "source: refer", "data.datasets is empty"),
+        ("loss:", "loss: [", "not valid YAML"),
+    ],
+)
+def test_a_bad_setting_names_itself(fresh, pattern, replacement, message):
+    path = fresh / "params.yaml"
+    path.write_text(re.sub(pattern, replacement, path.read_text(), count=1))
+    with pytest.raises(UsageError, match=message):
+        load_settings(path)
+
+
+def test_a_typo_in_any_section_stops_the_first_stage(fresh):
+    path = fresh / "params.yaml"
+    path.write_text(path.read_text().replace("  lr:", "  rl:"))
+    assert "train.rl is not a setting" in call(fresh, "dvc", "repro", ok=False).stdout
+    assert not (fresh / "data/refs").exists()
+
+
+@pytest.mark.parametrize("name", preset_files())
+def test_every_preset_is_valid_alone_and_under_paper(name):
+    assert settings_for(name).model.host
+    assert settings_for(name, "paper").model.padding == "keep"
+
+
+def test_a_model_preset_undoes_any_other():
+    files = preset_files()
+    owned = [set(expand(name, {})) for name in files if files[name].parent.name == "models"]
+    assert all(keys == owned[0] for keys in owned)
+
+
+def test_no_model_preset_crops_or_flips_custom_data():
+    for name in (name for name, file in preset_files().items() if file.parent.name != "data"):
+        for order in (("custom", name), (name, "custom")):
+            settings = settings_for(*order)
+            assert settings.crop_probability == settings.flip_probability == 0
+    assert settings_for("custom", "refcoco").flip_probability == 0.5
+
+
+@pytest.mark.skipif(not os.environ.get("CI"), reason="a working checkout may hold other settings")
+def test_the_shipped_settings_are_the_demo():
+    shipped = flatten(read_yaml(ROOT / "params.yaml"))
+    assert resolve(shipped, ["demo", "tob-tiny"]) == shipped
+
+
+def test_preset_keeps_comments_other_keys_and_the_old_file(fresh):
+    path = fresh / "params.yaml"
+    call(fresh, "tobvg", "preset", "--set", "train.seed=7")
+    before = path.read_text()
+    said = call(fresh, "tobvg", "preset", "refcocog", "tob", "--set", "train.lr=1e-05").stdout
+    assert "model.image_size: 64 -> 518" in said
+    assert (fresh / "params.yaml.2.bak").read_text() == before
+    assert re.findall("#.*", path.read_text()) == re.findall("#.*", before)
+    settings = load_settings(path)
+    assert (settings.train.seed, settings.train.lr) == (7, 1e-5)
+    assert settings.data.datasets == ["refcocog"] and not settings.loss.attbalance.enabled
+    assert "tob-attbalance" in call(fresh, "tobvg", "preset").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["smal"], "did you mean small"),
+        (["small", "--set", "train.lrr=1"], "did you mean train.lr?"),
+        (["--set", "train.lr=-1"], "train.lr: -1"),
+        (["--set", "data.images=nowhere"], "'nowhere' does not exist"),
+        (["--set", "train.lr"], "KEY=VALUE"),
+    ],
+)
+def test_a_refused_preset_changes_nothing(fresh, arguments, message):
+    assert message in call(fresh, "tobvg", "preset", *arguments, ok=False).stdout
+    assert not call(fresh, "git", "status", "--short").stdout
+
+
+def test_a_users_data_is_made_absolute_and_kept_out_of_git(fresh):
+    photos = fresh / "my [new] photos"
+    photos.mkdir()
+    (photos / "a.avif").touch()
+    (fresh / "labels.csv").touch()
+    paths = ("--set=data.annotations=labels.csv", f"--set=data.images={photos.name}")
+    call(fresh, "tobvg", "preset", "custom", *paths)
+    assert load_settings(fresh / "params.yaml").data.images == photos.resolve()
+    assert "??" not in call(fresh, "git", "status", "--short").stdout
+
+
+def test_init_makes_a_committed_workspace_and_overwrites_nothing(fresh):
+    assert not call(fresh, "git", "status", "--short").stdout
+    assert call(fresh, "dvc", "config", "core.analytics").stdout.strip() == "false"
+    assert (fresh / ".dvc/config").read_text().split() == (ROOT / ".dvc/config").read_text().split()
+    assert "already exists" in call(fresh.parent, "tobvg", "init", "new", ok=False).stdout
+
+
+def test_a_workspace_uses_its_own_presets(fresh):
+    Path(fresh, "stages/presets/models/mine.yaml").write_text("about: mine\ntrain: {epochs: 77}\n")
+    assert "-> 77" in call(fresh, "tobvg", "preset", "mine").stdout

@@ -1,0 +1,173 @@
+"""The train stage's regimes, on real shards."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from outputs import checkpoints, curve, same, weights
+from workspaces import call, read_json
+
+from model.errors import ModelError
+from stages.errors import UsageError
+from stages.training.selection import selection_splits
+from stages.training.stepper import Stepper
+
+ONE_STEP = ("train.epochs=1", "train.batch_size=200", "model.dropout=0.0")
+
+
+def part(found, name):
+    return {key: value for key, value in found.items() if key.startswith(name)}
+
+
+def test_the_same_settings_give_the_same_bits_with_any_workers(train, trained):
+    train("run.workers=2")
+    assert same(weights(), weights(trained / "results/model"))
+    train("train.seed=1", "run.workers=0")
+    assert not same(weights(), weights(trained / "results/model"))
+
+
+def test_the_run_is_visible_and_recorded(trained):
+    for name in (
+        *("loss/total", "loss/l1", "loss/giou", "loss/rac", "loss/mrc", "rho/layer1", "rho/layer3"),
+        *("difficulty/actual", "difficulty/objective", "attention_in_box", "gate_mean/layer2"),
+        *("gate_spread/layer3", "speed/expressions_per_second", "speed/data_wait_share", "lr"),
+    ):
+        assert list(curve(name, trained)) == list(range(1, 9)), name
+    assert list(curve("val/demo-val", trained)) == [4, 8]
+    record = read_json(trained / "results/model/training.json")
+    assert record["settings"]["train"]["epochs"] == 2
+    assert record["versions"]["torch"] == torch.__version__
+    assert len(record["shards"]["sha256"]) == 64
+    assert len(record["pictures"][0]["picture_hashes"]) == 24
+    assert len(checkpoints(trained)) == 1, "older checkpoints are pruned"
+    assert not call(trained, "git", "diff", "HEAD~1", "--", "dvc.yaml").stdout
+    assert not call(trained, "git", "for-each-ref", "refs/exps").stdout
+
+
+@pytest.mark.parametrize("setting", ["train.accumulation=3", "train.gradient_checkpointing=true"])
+def test_saving_memory_changes_no_step(train, setting):
+    train(*ONE_STEP, "loss.attbalance.rho=false")
+    plain = curve("loss/total")[1], curve("gradient_norm")[1]
+    train(setting)
+    assert (curve("loss/total")[1], curve("gradient_norm")[1]) == pytest.approx(plain, rel=1e-4)
+
+
+def test_bf16_stays_near_fp32(train):
+    train(*ONE_STEP)
+    plain = curve("loss/total")[1]
+    train("train.precision=bf16")
+    assert curve("loss/total")[1] != plain
+    assert curve("loss/total")[1] == pytest.approx(plain, rel=0.03)
+    assert {value.dtype for value in weights().values()} == {torch.float32}
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_names_the_batch(train):
+    with pytest.raises(UsageError, match=r"not finite in epoch 1, step \d \(image ids \d+, "):
+        train("train.lr=1.0e+30", "run.checkpoint_minutes=0")
+    assert not Path("results/model").exists()
+    assert all(value.isfinite().all() for value in weights(checkpoints()[-1] / "model").values())
+
+
+def test_attbalance_can_end_early(train):
+    train("loss.attbalance.until=0.5")
+    assert list(curve("loss/rac")) == list(curve("difficulty/actual")) == [1, 2, 3, 4]
+    box_loss = 5 * curve("loss/l1")[5] + 2 * curve("loss/giou")[5]
+    assert curve("loss/total")[5] == pytest.approx(box_loss)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ("model.tob.enabled=false", "loss.attbalance.enabled=false"),
+        ("model.tob.gate=none", "loss.attbalance.mrc=false", "train.min_scale=0.6"),
+        ("model.tob.pooling=attention", "loss.attbalance.rac=false", "train.clip=0"),
+    ],
+)
+def test_other_switches_train(train, trained, settings):
+    train(*settings)
+    assert curve("loss/total") != curve("loss/total", trained)
+
+
+def test_the_papers_way_trains_and_repeats(train):
+    train("train.epochs=1", "train.min_scale=0.7", presets=["paper"])
+    first = weights()
+    train("run.workers=1")
+    assert same(first, weights())
+    assert read_json("results/model/config.json")["model"]["padding"] == "keep"
+
+
+def test_pretrained_parts_have_their_own_rate_and_can_wait(train, trained):
+    saved = shutil.copytree(trained / "results/model", "encoders")
+    vision = part(weights(saved), "vision_encoder")
+    train(f"model.vision_encoder={saved}/vision_encoder", "train.freeze_until=1", *ONE_STEP)
+    assert same(part(weights(), "vision_encoder"), vision)
+    train("train.freeze_until=0", "train.lr_pretrained=1.0e-5")
+    moved = max((value - weights()[key]).abs().max() for key, value in vision.items())
+    assert moved.item() == pytest.approx(1e-5, rel=0.05), "Adam's first step is the rate"
+
+
+def test_cached_frozen_layers_run_once_and_change_nothing(train, monkeypatch):
+    with pytest.raises(UsageError, match="frozen_vision_layers"):
+        train("train.cache_frozen=true")
+    train("model.frozen_vision_layers=2", "train.cache_frozen=false")
+    plain = curve("loss/total")[1]
+    train("train.cache_frozen=true")
+    assert curve("loss/total")[1] == pytest.approx(plain, rel=5e-3)
+    first, entries = weights(), sorted(Path(".features").glob("*/*"))
+    written = [entry.stat().st_mtime_ns for entry in entries]
+    entries[0].write_bytes(entries[0].read_bytes()[:200])
+    train()
+    assert same(weights(), first)
+    assert [entry.stat().st_mtime_ns for entry in entries[1:]] == written[1:]
+    train("train.seed=1")
+    assert len(list(Path(".features").iterdir())) == 2, "other weights get other entries"
+
+
+def test_a_label_fraction_trains_on_fewer_pictures(train):
+    train("train.label_fraction=0.1")
+    record = read_json("results/model/training.json")
+    assert record["expressions"] < 30 and len(record["pictures"][0]["image_ids"]) < 12
+
+
+def test_init_from_starts_at_the_saved_weights(train, trained, workspace):
+    shutil.copytree(trained / "results", "results", copy_function=shutil.copyfile)
+    call(workspace, "tobvg", "keep", "kept")
+    assert "already exists" in call(workspace, "tobvg", "keep", "kept", ok=False).stdout
+    assert "kept" not in call(workspace, "git", "status", "--short").stdout
+    with pytest.raises(UsageError, match="tobvg keep"):
+        train("train.init_from=results/model")
+    train("train.init_from=kept", "train.lr=1.0e-9", "train.label_fraction=0.1", *ONE_STEP)
+    torch.testing.assert_close(weights(), weights("kept"), atol=1e-6, rtol=0)
+    seen = read_json("results/model/training.json")["pictures"]
+    assert len(seen) == 2 and len(seen[0]["image_ids"]) == 24
+    with pytest.raises(ModelError, match="do not fit the model settings"):
+        train("model.feedforward=32")
+
+
+def test_the_best_epoch_is_kept_unless_the_last_is_asked_for(train, monkeypatch):
+    step = Stepper.step
+
+    def ruin_the_last_epoch(self, passes, number, total):
+        figures = step(self, passes, number, total)
+        if number == total - 1:
+            self.host.decoder.box_head[-1].bias.data.fill_(-50)
+        return figures
+
+    monkeypatch.setattr(Stepper, "step", ruin_the_last_epoch)
+    monkeypatch.setattr("stages.training.trainer.accuracy", lambda ious: sum(ious))
+    train()
+    assert read_json("results/model/training.json")["epochs"] == 1
+    train("train.keep=last")
+    assert read_json("results/model/training.json")["epochs"] == 2
+
+
+def test_weights_are_never_chosen_on_a_reported_split():
+    from models import settings_for
+
+    best = settings_for().train
+    assert selection_splits({"splits": ["train", "refcocog-google-val"]}, best) == []
+    manifest = {"splits": ["train", "refcoco-val", "refcoco-testA", "refcocog-val"]}
+    assert selection_splits(manifest, best) == ["refcoco-val", "refcocog-val"]
+    with pytest.raises(UsageError, match="did you mean refcoco-val"):
+        selection_splits(manifest, settings_for(train__select_on="refcoco-testA").train)
