@@ -14,6 +14,12 @@ from stages.settings.reading import flatten, read_yaml
 
 PAPERS = Path(__file__).with_name("papers.yaml")
 METHODS = {"tob": "model.tob.", "attbalance": "loss.attbalance."}
+WITH_METHODS = {
+    "none": "with both methods off",
+    "tob": "with token reduction alone",
+    "attbalance": "with AttBalance alone",
+    "tob+attbalance": "with both token reduction and AttBalance",
+}
 SWITCHES = tuple(f"{section}enabled" for section in METHODS.values())
 ENCODERS = ("model.vision_encoder", "model.text_encoder")
 
@@ -70,8 +76,7 @@ def compare(
     if distance(preset)[0]:
         obstacles.append(f"The encoders are not those of {preset}.")
     if row is None:
-        methods = "neither method" if method == "none" else method.replace("+", " and ")
-        obstacles.append(f"Neither paper reports this model with {methods}.")
+        obstacles.append(f"Neither paper reports this model {WITH_METHODS[method]}.")
     if obstacles:
         return Comparison(preset, departures, notes, {}, None, obstacles)
     reported, figures = dict(zip(papers["splits"], row["acc50"], strict=True)), {}

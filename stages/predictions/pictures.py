@@ -1,0 +1,56 @@
+"""The picture that `tobvg predict --out` writes."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from model.explain import explain
+from model.grounder import Grounder, Prediction
+from model.pictures import open_picture
+from stages.reporting import drawing
+from stages.reporting.drawing import Panel, Strip
+from stages.reporting.maps import SIDE, Case
+
+COLOURS = ("#ffd60a", "#4cc9f0", "#ff7eb6", "#80ed99", "#ff9f45", "#c8b6ff", "#ffffff")
+SMALLEST_SIDE = 320  # a smaller picture is enlarged, so that its labels can be read
+
+
+def draw_answers(
+    path: Path, predictions: Sequence[Prediction], explainer: Grounder | None
+) -> Image.Image:
+    """The picture with its labelled boxes or, given the model, a sheet with its maps as well."""
+    picture = open_picture(path)
+    if explainer is None:
+        return _labelled(picture, predictions, max(SMALLEST_SIDE, *picture.size))
+    strips = []
+    for explanation in explain(explainer, picture, [each.text for each in predictions]):
+        case = Case(picture, explanation)
+        strips.append(Strip(f"“{explanation.text}”", case.attention_panels()))
+        strips += [Strip("", row) for row in (case.token_panels(), case.weight_panels()) if row]
+    overview = Panel(_labelled(picture, predictions, 2 * SIDE), "")
+    return drawing.sheet([Strip("", [overview]), *strips], SIDE)
+
+
+def _labelled(picture: Image.Image, predictions: Sequence[Prediction], side: int) -> Image.Image:
+    drawn = drawing.fitted(picture, side)
+    scales = (drawn.width / picture.width, drawn.height / picture.height) * 2
+    boxes = [[e * s for e, s in zip(p.bbox_xyxy, scales, strict=True)] for p in predictions]
+    size = max(13, min(drawn.size) // 32)
+    for box, colour in zip(boxes, cycle(COLOURS)):
+        drawing.draw_box(drawn, box, colour, size // 5)
+    draw, font, height = ImageDraw.Draw(drawn), drawing.font(size), size * 1.4
+    taken: list[tuple[float, float, float]] = []
+    for prediction, box, colour in zip(predictions, boxes, cycle(COLOURS)):
+        label = "".join(drawing.wrap(prediction.text, size, drawn.width - 6))
+        width = font.getlength(label) + 6
+        left, top = max(0, min(box[0], drawn.width - width)), max(0, box[1] - height)
+        # Two phrases often find one object, and neither label may hide the other.
+        for other_top, other_left, other_right in sorted(taken):
+            if abs(top - other_top) < height and left < other_right and other_left < left + width:
+                top = other_top + height + 1
+        taken.append((top, left, left + width))
+        draw.rectangle((left, top, left + width, top + height), colour)
+        draw.text((left + 3, top + height / 2), label, "black", font, anchor="lm")
+    return drawn

@@ -1,0 +1,133 @@
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageColor
+
+from stages.predictions.pictures import COLOURS
+
+
+@pytest.fixture
+def predict(tobvg, saved_model):
+    return lambda *arguments, **how: tobvg("predict", *arguments, "--model", saved_model, **how)
+
+
+@pytest.fixture
+def picture(tmp_path):
+    Image.new("RGB", (640, 480), (20, 20, 90)).save(tmp_path / "in.png")
+    return tmp_path / "in.png"
+
+
+def test_it_prints_the_boxes_of_evaluate(predict, evaluated):
+    path, lines = next(iter(evaluated.items()))
+    phrases = [line["text"] for line in lines]
+    printed = json.loads(predict(path, *phrases, "--json").out)
+    plain = predict(path, *phrases).out.splitlines()
+    for entry, row, line in zip(printed, plain, lines, strict=True):
+        assert entry["text"] == line["text"] and line["text"] in row
+        assert entry["bbox_xyxy"] == pytest.approx(line["bbox_xyxy"], abs=0.01)
+        assert [float(n) for n in row.split()[:4]] == pytest.approx(line["bbox_xyxy"], abs=0.06)
+
+
+def test_out_draws_the_box_where_it_was_printed(predict, picture):
+    [found] = json.loads(predict(picture, "a", "--json", "--out", "new/boxes.png").out)
+    x1, y1, x2, y2 = (
+        min(round(e), m) for e, m in zip(found["bbox_xyxy"], (639, 479) * 2, strict=True)
+    )
+    with Image.open("new/boxes.png") as drawn:
+        assert drawn.size == (640, 480)
+        for corner in ((x2, y2), (x1, y2), (x2, y1)):
+            assert drawn.getpixel(corner) == ImageColor.getrgb(COLOURS[0])
+        assert drawn.getpixel(((x1 + x2) // 2, y2 - 6)) == (20, 20, 90)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (5000, 8), (6, 900)])
+def test_odd_pictures_and_phrases_are_drawn_and_explained(predict, size):
+    Image.new("L", size, 128).save("odd.png")
+    phrases = ["$x^$ \\frac <b>", "café 🐶\n\x1b[2J", "w" * 2000]
+    out = predict("odd.png", *phrases, "--out", "plain.jpg").out
+    assert len(out.splitlines()) == 3 and "\x1b" not in out
+    predict("odd.png", *phrases, "--out", "maps.png", "--explain")
+    with Image.open("plain.jpg") as plain, Image.open("maps.png") as maps:
+        assert np.argmax(plain.size) == np.argmax(size)
+        assert len(maps.getcolors(10**6)) > 10 and maps.width > 4 * 240
+
+
+def test_truncation_is_reported_beside_clean_json(predict, picture):
+    out, err = predict(picture, "red", "blue " * 100, "--json")
+    assert [entry["truncated"] for entry in json.loads(out)] == [False, True]
+    assert "1 phrase(s) truncated to the 40 tokens" in err and "blue blue" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["in.png"], "at least one phrase"),
+        (["in.png", "red", " "], "a phrase is empty"),
+        (["in.png", "caf\udce9"], "not UTF-8"),
+        (["absent.png", "red"], "absent.png does not exist"),
+        (["notes.png", "red"], "notes.png cannot be read as a picture"),
+        (["in.png", "red", "--explain"], "needs --out"),
+        (["in.png", "red", "--out", "boxes"], "ends in .png"),
+        (["in.png", "red", "--out", "./in.png"], "the picture itself"),
+        (["in.png", *"a" * 21, "--explain", "--out", "maps.png"], "up to 20 phrases"),
+        (["in.png", "red", "--table", "rows.csv"], "not both"),
+        (["--table", "absent.csv"], "absent.csv"),
+        (["--table", "notes.png"], "no header row with the columns image and text"),
+        (["--table", "rows.csv", "--out", "."], "not an empty folder"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_no_file(predict, picture, tmp_path, arguments, message):
+    (tmp_path / "notes.png").write_text("not a picture")
+    (tmp_path / "rows.csv").write_text("image,text\nin.png,red\n")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert message in predict(*arguments, refused=True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "delimiter"),
+    [("a.csv", "utf-8-sig", ";"), ("a.txt", "utf-16", "\t"), ("a.jsonl", "utf-8", None)],
+)
+def test_a_table_is_answered_row_by_row(predict, evaluated, tmp_path, name, encoding, delimiter):
+    rows = [(path, line) for path, lines in evaluated.items() for line in lines]
+    rows.sort(key=lambda row: row[1]["text"])  # which scatters each picture's rows
+    with (tmp_path / name).open("w", encoding=encoding, newline="") as file:
+        if delimiter:
+            cells = [[line["text"], path.name, "x"] for path, line in rows]
+            csv.writer(file, delimiter=delimiter).writerows([["Text", "Image", "note"], *cells])
+        else:
+            file.writelines(
+                json.dumps({"image": p.name, "text": n["text"]}) + "\n" for p, n in rows
+            )
+    out, err = predict("--table", name, "--images", rows[0][0].parent, "--json")
+    for entry, (path, line) in zip(json.loads(out), rows, strict=True):
+        assert (entry["image"], entry["text"]) == (path.name, line["text"])
+        assert entry["bbox_xyxy"] == pytest.approx(line["bbox_xyxy"], abs=0.01)
+    assert f"predicting: {len(evaluated)}/{len(evaluated)} pictures" in err
+
+
+def test_a_tables_pictures_lie_beside_it_and_namesakes_are_both_drawn(predict, picture, tmp_path):
+    for folder in ("set/a", "set/b"):
+        (tmp_path / folder).mkdir(parents=True)
+        shutil.copy(picture, folder)
+    (tmp_path / "set/rows.csv").write_text('image,text\na/in.png,"red, big"\nb\\in.png,007\n')
+    first, second = predict("--table", "set/rows.csv", "--out", "drawn").out.splitlines()
+    assert first.endswith("'a/in.png'  'red, big'") and second.endswith("'007'")
+    assert sorted(p.name for p in (tmp_path / "drawn").iterdir()) == [
+        "00001-in.png",
+        "00002-in.png",
+    ]
+
+
+def test_every_bad_row_of_a_table_is_named_at_once(predict, picture, tmp_path):
+    (tmp_path / "cut.png").write_bytes(picture.read_bytes()[:200])
+    rows = ["image,text", "in.png,red", "in.png,", "gone.png,a", "in.png,a, b", ",a", "cut.png,a"]
+    (tmp_path / "rows.csv").write_text("\n".join(rows))
+    count, *faults = predict("--table", "rows.csv", "--out", "drawn", refused=True).splitlines()
+    causes = ["empty", "does not exist", "more cells", "names no image", "cannot be read"]
+    for number, (fault, cause) in enumerate(zip(faults, causes, strict=True), 3):
+        assert f"rows.csv, row {number}: " in fault and cause in fault
+    assert "5 problems" in count and not (tmp_path / "drawn").exists()

@@ -1,0 +1,83 @@
+import json
+from pathlib import Path
+
+import pytest
+from workspaces import read_json, read_lines
+
+
+@pytest.fixture
+def lines(trained):
+    return read_lines(trained / "results/predictions/demo-test.jsonl")
+
+
+@pytest.fixture
+def score(tobvg, trained):
+    def run(lines, *more, split="demo-test", encoding="utf-8", **how):
+        text = lines if isinstance(lines, str) else "\r\n".join(map(json.dumps, lines)) + "\r\n\r\n"
+        Path("theirs.jsonl").write_bytes(text.encode(encoding))
+        shards = trained / "data/shards"
+        return tobvg("score", "theirs.jsonl", "--split", split, "--shards", shards, *more, **how)
+
+    return run
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_our_own_boxes_get_the_metrics_of_evaluate(score, lines, trained, encoding):
+    bare = [{key: line[key] for key in ("sentence_id", "bbox_xyxy")} for line in reversed(lines)]
+    wanted = read_json(trained / "results/metrics.json")["demo-test"]
+    assert json.loads(score(bare, "--json", encoding=encoding).out) == {"demo-test": wanted}
+
+
+def test_the_files_own_truth_and_iou_are_ignored(score, lines):
+    for line in lines:
+        x1, y1, x2, y2 = line["true_xyxy"]
+        box = [x1, y1, x1 + 0.65 * (x2 - x1), y2]
+        line |= {
+            "bbox_xyxy": box,
+            "true_xyxy": box,
+            "iou": 1,
+            "sentence_id": str(line["sentence_id"]),
+        }
+    found = json.loads(score(lines, "--json").out)["demo-test"]
+    assert (found["acc60"], found["acc70"], found["miou"]) == (100, 0, 65)
+    assert score(lines).out.splitlines()[1].split()[:4] == [
+        "demo-test",
+        str(len(lines)),
+        "0",
+        "100.0",
+    ]
+
+
+def test_missing_and_repeated_expressions_are_refused(score, lines):
+    first = lines[0]["sentence_id"]
+    missing = score(lines[1:], refused=True)
+    assert f"1 of the {len(lines)} expressions" in missing and f"sentence_id {first}" in missing
+    assert f"sentence_id {first} is repeated from line 1" in score([*lines, lines[0]], refused=True)
+    both = score([*lines[:-1], lines[0]], refused=True)
+    assert "repeated" in both and "missing" in both
+    assert f"{len(lines)} of the {len(lines)}" in score("", refused=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"sentence_id": -5}, "demo-test has no sentence_id '-5'"),
+        ({"image_id": 3}, "has image_id"),
+        ({"bbox_xyxy": [50, 50, 20, 20]}, "ends before it starts"),
+        ({"bbox_xyxy": [0, 0, float("nan"), 9]}, "four finite numbers"),
+        ({"bbox_xyxy": [0, 0, 10**400, 9]}, "four finite numbers"),
+        ({"bbox_xyxy": None}, "four finite numbers"),
+    ],
+)
+def test_a_bad_line_is_named(score, lines, change, message):
+    lines[2] |= change
+    refusal = score(lines, refused=True)
+    assert "theirs.jsonl, line 3: " in refusal and message in refusal
+
+
+def test_a_file_of_another_kind_or_an_unknown_split_is_refused(score, lines):
+    assert "not JSON Lines" in score(json.dumps(lines), refused=True)
+    assert "line 1: it is not valid JSON" in score('{"sentence_id": 1, "bbo', refused=True)
+    relative = [line | {"bbox_xyxy": [0.1, 0.2, 0.7, 1.01]} for line in lines]
+    assert "fractions of the picture" in score(relative, refused=True)
+    assert "demo-val" in score(lines, split="val", refused=True)
