@@ -10,8 +10,11 @@ HELP = "find the box for each phrase in a picture, or for a table of pictures an
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("image", metavar="IMAGE", type=Path, nargs="?")
-    parser.add_argument("phrases", metavar="PHRASE", nargs="*", help="quote each phrase")
+    parser.usage = "%(prog)s (IMAGE PHRASE... | --table FILE) [options]"
+    image = parser.add_argument("image", metavar="IMAGE", type=Path)
+    phrases = parser.add_argument("phrases", metavar="PHRASE", nargs="+", help="quote each phrase")
+    # Not nargs "?" and "*", which would lose the phrases after an option that follows IMAGE.
+    image.required = phrases.required = False
     parser.add_argument(
         "--model", metavar="DIR", default=str(MODEL), help="a folder or a hub name (%(default)s)"
     )

@@ -42,7 +42,8 @@ def fitted(picture: Image.Image, side: int) -> Image.Image:
 
 def wrap(text: str, size: int, width: float, most_lines: int = 1) -> list[str]:
     """`text` in lines no wider than `width`, ending in an ellipsis if there is more of it."""
-    rest, lines = " ".join(text.split()), []
+    rest = " ".join(text.split())
+    lines: list[str] = []
     while rest and len(lines) < most_lines:
         end, used = 0, 0.0
         while end < len(rest) and (used := used + font(size).getlength(rest[end])) <= width:

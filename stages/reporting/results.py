@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pipeline.shards.catalog import read_catalog
 from stages.errors import UsageError
 from stages.reporting import statistics
@@ -25,8 +27,8 @@ class Split:
 
     @property
     def size_counts(self) -> dict[str, int]:
-        sizes = size_classes([line["true_xyxy"] for line in self.lines]) if self.lines else []
-        return {name: list(sizes).count(n) for n, name in enumerate(SIZES)}
+        sizes = size_classes(np.reshape([line["true_xyxy"] for line in self.lines], (-1, 4)))
+        return {name: int((sizes == n).sum()) for n, name in enumerate(SIZES)}
 
 
 def read_splits(metrics: Path, predictions: Path) -> list[Split]:

@@ -23,7 +23,7 @@ def picture(tmp_path):
 def test_it_prints_the_boxes_of_evaluate(predict, evaluated):
     path, lines = next(iter(evaluated.items()))
     phrases = [line["text"] for line in lines]
-    printed = json.loads(predict(path, *phrases, "--json").out)
+    printed = json.loads(predict(path, "--json", *phrases).out)
     plain = predict(path, *phrases).out.splitlines()
     for entry, row, line in zip(printed, plain, lines, strict=True):
         assert entry["text"] == line["text"] and line["text"] in row

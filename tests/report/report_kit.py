@@ -1,0 +1,29 @@
+"""Reports on a copy of the trained demo, with predictions of a test's own making."""
+
+import json
+import shutil
+
+import numpy as np
+
+from stages.reporting.build import build_report
+from stages.scoring.metrics import split_metrics
+from stages.settings.full import Evaluate
+
+AS_TRAINED = Evaluate(precision="auto", image_size=None, r=None)
+
+
+def copy_results(trained, folder):
+    for part in ("data/shards", "results"):
+        shutil.copytree(trained / part, folder / part, copy_function=shutil.copyfile)
+    return folder
+
+
+def report_on(folder, splits, excluded=0):
+    """Replace what `evaluate` wrote with these lines, and return the page's path."""
+    blind = np.array([0, 0, 1, 1])
+    metrics = {name: split_metrics(lines, blind, excluded) for name, lines in splits.items()}
+    (folder / "results/metrics.json").write_text(json.dumps(metrics))
+    for name, lines in splits.items():
+        text = "".join(json.dumps(line) + "\n" for line in lines)
+        (folder / f"results/predictions/{name}.jsonl").write_text(text)
+    return build_report(folder, AS_TRAINED)

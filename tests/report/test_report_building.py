@@ -1,0 +1,134 @@
+import csv
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image, ImageColor
+from report_kit import AS_TRAINED, copy_results, report_on
+from workspaces import read_json, read_lines
+
+from model.explain import Explanation, MergeMaps, explain
+from stages.errors import UsageError
+from stages.reporting import drawing, examples, gallery
+from stages.reporting.build import build_report
+from stages.reporting.maps import Case
+
+CHARTS = {"accuracy", "rho", "attention-histogram", "attention-by-box-ratio"}
+MAPS = {"attention-maps", "merged-tokens", "text-weights", "two-phrases"}
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    return copy_results(trained, tmp_path)
+
+
+@pytest.fixture
+def lines(trained):
+    return read_lines(trained / "results/predictions/demo-test.jsonl")
+
+
+def figures(page):
+    saved = {path.stem for path in (page.parent / "figures").iterdir()}
+    assert saved == set(re.findall(r'<figure id="(.*?)"', page.read_text("utf-8")))
+    return saved
+
+
+def test_the_report_has_every_figure_and_the_same_bytes_each_time(folder):
+    page = build_report(folder, AS_TRAINED)
+    first = page.read_bytes()
+    assert figures(page) == CHARTS | MAPS
+    assert not re.findall(rb'(?:src|href)="(?!data:|#)|url\(|@import', first)
+    for split, scores in read_json(folder / "results/metrics.json").items():
+        with (folder / f"results/plots/accuracy/{split}.csv").open() as file:
+            rows = [{key: float(cell) for key, cell in row.items()} for row in csv.DictReader(file)]
+        wanted = [scores[f"acc{threshold}"] for threshold in (50, 60, 70, 80, 90)]
+        assert [row["accuracy"] for row in rows] == pytest.approx(wanted)
+        assert all(row["low"] <= row["accuracy"] <= row["high"] for row in rows)
+    assert build_report(folder, AS_TRAINED).read_bytes() == first
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+def test_a_wholly_excluded_split_beside_one_expression(folder, lines):
+    page = report_on(folder, {"demo-val": [], "demo-test": lines[:1]}, excluded=7)
+    assert figures(page) == CHARTS | MAPS - {"two-phrases"}
+    text = page.read_text("utf-8")
+    assert "7 excluded" in text and not re.search(
+        r"[\s>](nan|None)[\s<]", text.replace("None is", "")
+    )
+
+
+@pytest.mark.parametrize("splits", [{}, {"demo-val": []}])
+def test_with_nothing_scored_the_maps_show_training_pictures(folder, splits):
+    page = report_on(folder, splits)
+    assert figures(page) == MAPS
+    assert "these examples are training pictures" in page.read_text("utf-8")
+    assert {path.name for path in (folder / "results/plots").iterdir()} == CHARTS
+
+
+@pytest.mark.parametrize(("merges", "more"), [(0, set()), (1, {"merged-tokens"})])
+def test_a_model_without_merges_or_weights_has_fewer_figures(
+    folder, lines, monkeypatch, merges, more
+):
+    def plainer(*arguments):
+        return [
+            replace(
+                each,
+                attention=each.attention[:1],
+                merges=[replace(merge, weights=None) for merge in each.merges[:merges]],
+            )
+            for each in explain(*arguments)
+        ]
+
+    monkeypatch.setattr(examples, "explain", plainer)
+    one_layer = [line | {"attention_in_box": line["attention_in_box"][:1]} for line in lines]
+    assert figures(report_on(folder, {"demo-test": one_layer})) == {
+        *CHARTS,
+        "attention-maps",
+        *more,
+    }
+
+
+def test_past_its_limit_the_gallery_is_a_sample_and_says_so(folder, lines, monkeypatch):
+    monkeypatch.setattr(gallery, "MOST_PICTURES", 3)
+    text = report_on(folder, {"demo-test": lines}).read_text("utf-8")
+    data = json.loads(re.search(r'application/json">(.*?)</script>', text)[1])
+    shown = {int(picture[0]) for picture in data["pictures"]}
+    assert len(shown) == 3 and "leaves out 5 pictures" in text
+    assert len(data["rows"]) == sum(line["image_id"] in shown for line in lines)
+
+
+def test_predictions_that_do_not_match_the_scores_leave_no_report(folder):
+    path = folder / "results/predictions/demo-val.jsonl"
+    path.write_text(path.read_text().partition("\n")[2])
+    with pytest.raises(UsageError, match=r"demo-val\.jsonl does not match"):
+        build_report(folder, AS_TRAINED)
+    assert not (folder / "results/report").exists()
+
+
+def test_maps_and_boxes_land_on_their_part_of_the_picture():
+    top_right = np.array([[0.0, 0, 1], [0, 0, 0]])
+    tokens, patches = np.array([[0, 1, 2], [3, 3, 4]]), np.array([[1, 1, 1], [2, 2, 1]])
+    merge = MergeMaps(7, tokens, patches, top_right[::-1], 6, 5)
+    found = Explanation("a", (400, 0, 600, 200), top_right[None], [merge])
+    case = Case(Image.new("RGB", (600, 400), (90, 0, 0)), found, [0, 200, 100, 300])
+    (plain, attention), (_, merged) = case.attention_panels(), case.token_panels()
+    _, weights = case.weight_panels()
+
+    def brightest(panel):
+        middles = np.asarray(panel.picture.convert("L"))[50::80, 50::80]
+        return np.argwhere(middles == middles.max()).tolist()
+
+    assert (brightest(attention), brightest(weights)) == ([[0, 2]], [[1, 2]])
+    assert brightest(merged) == [[1, 0], [1, 1]]
+    assert plain.picture.getpixel((160, 40)) == ImageColor.getrgb(drawing.PREDICTED)
+    assert plain.picture.getpixel((40, 100)) == ImageColor.getrgb(drawing.TRUE)
+
+
+def test_a_label_keeps_its_characters_and_a_long_one_is_cut_to_fit():
+    assert drawing.wrap("$x^$ <b>\n\\frac", 14, 500) == ["$x^$ <b> \\frac"]
+    for text in ("word " * 400, "w" * 2000):
+        lines = drawing.wrap(text, 14, 200, most_lines=3)
+        assert len(lines) == 3 and lines[-1].endswith("…")
+        assert all(150 < drawing.font(14).getlength(line) <= 200 for line in lines[:-1])

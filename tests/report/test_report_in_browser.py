@@ -1,0 +1,125 @@
+"""The page in headless Chromium, opened as a file, with 10,000 predictions and awkward phrases."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from report_kit import copy_results, report_on
+from workspaces import read_lines
+
+BROWSER = next(
+    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+)
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--allow-file-access-from-files",  # so that visit.html can reach into its frame
+    "--log-level=3",
+    "--dump-dom",
+]
+PHRASES = [
+    '</script><script>document.title = "ran"</script><!--',
+    '"><b class="injected">&amp; {{ 7 * 7 }}</b>',
+    "$x^$ \\frac{ 100%",
+    "le café 🐶 " + "w" * 300,
+    "the red circle",
+]
+IOUS = (0.0, 0.5, 0.50001, 0.9, 0.25, 0.75, 1.0)
+BOXES = {"small": [0, 0, 20, 20], "medium": [0, 0, 200, 200], "large": [0, 0, 300, 300]}
+
+pytestmark = pytest.mark.skipif(not BROWSER, reason="chromium is not on PATH")
+
+
+@pytest.fixture(scope="module")
+def lines(trained):
+    made = []
+    for split, count in (("demo-val", 4000), ("demo-test", 6000)):
+        real = read_lines(trained / f"results/predictions/{split}.jsonl")
+        for n in range(count):
+            size = list(BOXES)[n % 3]
+            text = f"{PHRASES[n % 5]} #{len(made)}"
+            own = {"text": text, "iou": IOUS[n % 7], "true_xyxy": BOXES[size]}
+            made.append(real[n % len(real)] | own | {"split": split, "size": size})
+    return made
+
+
+@pytest.fixture(scope="module")
+def seen(trained, lines, tmp_path_factory):
+    folder = copy_results(trained, tmp_path_factory.mktemp("page"))
+    page = report_on(folder, {"demo-val": lines[:4000], "demo-test": lines[4000:]})
+    shutil.rmtree(page.parent / "figures")  # the page must need no other file
+    visit = Path(shutil.copy(Path(__file__).with_name("visit.html"), folder))
+    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    command = [BROWSER, *FLAGS, *as_root, f"--user-data-dir={folder / 'profile'}", visit.as_uri()]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300)
+    written = re.search(r'<pre id="seen">(.+?)</pre>', done.stdout, re.S)
+    assert written, done.stderr
+    return json.loads(html.unescape(written[1]))
+
+
+def line_of(card, lines):
+    return lines[int(card["phrase"].rpartition("#")[2])]
+
+
+def test_the_page_shows_its_scores_and_figures_and_fits_a_phone(seen, lines):
+    name, pictures, expressions, acc50, interval, *_ = seen["scores"][0]
+    wanted = 100 * np.mean([line["iou"] > 0.5 for line in lines[:4000]])
+    low, high = map(float, interval.split("–"))
+    assert (name, pictures, expressions, acc50) == ("demo-val", "6", "4,000", f"{wanted:.1f}")
+    assert low <= float(acc50) <= high
+    assert len(seen["figures"]) == 8 and min(seen["figures"]) > 0
+    assert not seen["too_wide"]
+
+
+def test_only_one_page_of_predictions_is_in_the_document(seen):
+    assert seen["first"]["count"].startswith("1–40 of 10,000") and seen["elements"] < 1000
+    assert seen["second"]["count"].startswith("41–80 of 10,000")
+    phrases = {card["phrase"] for page in ("first", "second") for card in seen[page]["cards"]}
+    assert len(phrases) == 80 and seen["back"] == seen["first"]
+
+
+@pytest.mark.parametrize(
+    ("view", "wanted"),
+    [
+        ("right", lambda n: n["iou"] > 0.5),
+        (
+            "narrowed",
+            lambda n: n["iou"] <= 0.5 and (n["split"], n["size"]) == ("demo-val", "large"),
+        ),
+        ("searched", lambda n: "café" in n["text"]),
+        ("markup", lambda n: "</script>" in n["text"]),
+    ],
+)
+def test_filters_find_exactly_their_predictions(seen, lines, view, wanted):
+    assert f" of {sum(map(wanted, lines)):,};" in seen[view]["count"]
+    assert [wanted(line_of(card, lines)) for card in seen[view]["cards"]] == [True] * 40
+
+
+def test_a_search_is_no_pattern_and_the_best_can_come_first(seen, lines):
+    assert seen["nothing"] == {"count": "No prediction matches.", "cards": []}
+    assert {line_of(card, lines)["iou"] for card in seen["best"]["cards"]} == {1.0}
+
+
+def test_phrases_stay_text_and_each_card_shows_its_own_box(seen, lines):
+    cards = seen["first"]["cards"] + seen["second"]["cards"]
+    assert {card["phrase"].rpartition(" #")[0] for card in cards} == set(PHRASES)
+    assert (seen["scripts"], seen["injected"]) == (2, 0)
+    for card in cards:
+        line = line_of(card, lines)
+        relative = np.array(line["bbox_xyxy"]) / (line["image_size"] * 2)
+        assert card["box"] == pytest.approx(relative, abs=0.01)
+        assert card["facts"].endswith(
+            f"{line['split']}, {line['size']}, picture {line['image_id']}"
+        )
