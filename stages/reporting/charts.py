@@ -21,6 +21,7 @@ from stages.scoring.metrics import THRESHOLDS
 # Okabe and Ito's colours. With the markers, they tell the eight splits of a mixed run apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31")
 MARKERS = "osD^vPX*"
+MOST_BINNED_SPLITS = 3  # more would hide one another, so they are pooled
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ def charts(splits: Sequence[Split]) -> list[Chart]:
     lowest = min([0, *(value for each in rho.values() for value in each if not math.isnan(value))])
     edges = statistics.ATTENTION_EDGES
     middles = (edges[1:] + edges[:-1]) / 2
+    groups = {split.name: split.lines for split in scored}
+    if len(groups) > MOST_BINNED_SPLITS:
+        groups = {"all-splits": [line for split in scored for line in split.lines]}
     return [
         Chart(
             "accuracy",
@@ -70,10 +74,8 @@ def charts(splits: Sequence[Split]) -> list[Chart]:
             ("attention", "per_cent"),
             ("share of attention inside the true box", "expressions (%)"),
             {
-                split.name: list(
-                    zip(middles, statistics.attention_histogram(split.lines), strict=True)
-                )
-                for split in scored
+                name: list(zip(middles, statistics.attention_histogram(lines), strict=True))
+                for name, lines in groups.items()
             },
             {"xlim": (0, 1), "ylim": (0, None)},
             steps=edges,
@@ -85,8 +87,8 @@ def charts(splits: Sequence[Split]) -> list[Chart]:
             "Figure 3, right. The largest and smallest boxes are often few.",
             ("box_ratio", "attention", "expressions"),
             ("the true box's share of the picture", "mean attention inside the true box"),
-            {split.name: statistics.attention_by_ratio(split.lines) for split in scored},
-            {"xlim": (0, None), "ylim": (0, 1)},
+            {name: statistics.attention_by_ratio(lines) for name, lines in groups.items()},
+            {"xlim": (0, None), "ylim": (0, 1.03)},
             diagonal="even attention",
         ),
     ]

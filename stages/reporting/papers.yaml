@@ -23,11 +23,11 @@ presets:
       source: ToB paper, Table 1, Baseline + ToB
       acc50: [87.73, 89.66, 83.91, 78.73, 83.37, 68.81, 76.89, 80.39, 80.36]
   tome:
-    tob:
+    none:
       source: ToB paper, Table 2, Baseline + ToMe
       acc50: [null, null, null, null, null, null, null, 76.41, 75.25]
   toe:
-    tob:
+    none:
       source: ToB paper, Table 2, Baseline + ToE
       acc50: [null, null, null, null, null, null, null, 75.13, 74.89]
   tome-tob:

@@ -16,12 +16,17 @@ PAPERS = Path(__file__).with_name("papers.yaml")
 METHODS = {"tob": "model.tob.", "attbalance": "loss.attbalance."}
 WITH_METHODS = {
     "none": "with both methods off",
-    "tob": "with token reduction alone",
+    "tob": "with ToB alone",
     "attbalance": "with AttBalance alone",
-    "tob+attbalance": "with both token reduction and AttBalance",
+    "tob+attbalance": "with both ToB and AttBalance",
 }
 SWITCHES = tuple(f"{section}enabled" for section in METHODS.values())
-ENCODERS = ("model.vision_encoder", "model.text_encoder")
+# With any of these changed, a run is another system and not a departure from this one.
+PARTS = {
+    "model.vision_encoder": "vision encoder",
+    "model.text_encoder": "text encoder",
+    "model.rival.method": "rival token reduction",
+}
 
 
 class Departure(NamedTuple):
@@ -58,8 +63,8 @@ def compare(
 
     def distance(name: str) -> tuple[int, ...]:
         wanted = candidates[name]
-        encoders, switches = ([run[k] != wanted[k] for k in keys] for keys in (ENCODERS, SWITCHES))
-        return sum(encoders), len(_differing(run, wanted)), sum(switches)
+        switches = sum(run[key] != wanted[key] for key in SWITCHES)
+        return len(_other_parts(run, wanted)), len(_differing(run, wanted)), switches
 
     preset = min(candidates, key=distance)
     wanted = candidates[preset]
@@ -73,8 +78,8 @@ def compare(
     method = "+".join(name for name, part in METHODS.items() if run[f"{part}enabled"]) or "none"
     row = papers["presets"][preset].get(method)
     obstacles = list(_data_obstacles(training, scored_source))
-    if distance(preset)[0]:
-        obstacles.append(f"The encoders are not those of {preset}.")
+    if parts := _other_parts(run, wanted):
+        obstacles.append(f"The model differs from {preset} in its {' and '.join(parts)}.")
     if row is None:
         obstacles.append(f"Neither paper reports this model {WITH_METHODS[method]}.")
     if obstacles:
@@ -104,6 +109,10 @@ def _to_the_letter(preset: str, run: dict[str, Any]) -> dict[str, Any]:
         if wanted.get(key) is None:
             wanted[key] = UNSET_PROBABILITY
     return {"train.label_fraction": 1.0, "train.init_from": UNTRAINED.as_posix()} | wanted
+
+
+def _other_parts(run: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    return [name for key, name in PARTS.items() if run.get(key) != wanted.get(key)]
 
 
 def _differing(run: dict[str, Any], wanted: dict[str, Any]) -> list[str]:

@@ -25,7 +25,7 @@ class RatioBin(NamedTuple):
 
 
 def intervals(lines: Sequence[Line]) -> dict[str, Interval]:
-    """95% percentile intervals, in per cent, for each score with two or more pictures behind it.
+    """95% percentile intervals, in per cent, for each score that varies between pictures.
 
     Whole pictures are redrawn, because a picture's expressions succeed and fail together.
     """
@@ -45,12 +45,13 @@ def intervals(lines: Sequence[Line]) -> dict[str, Interval]:
         np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)
     )
     tops, bottoms = np.split(np.array([times @ sums for times in draws]).T, 2)
-    pictures_behind = np.count_nonzero(sums[:, len(SCORES) :], axis=0)
     found = {}
-    for name, top, bottom, behind in zip(SCORES, tops, bottoms, pictures_behind, strict=True):
-        if behind > 1:
+    for name, top, bottom in zip(SCORES, tops, bottoms, strict=True):
+        if bottom.any():
             low, high = np.percentile(100 * top[bottom > 0] / bottom[bottom > 0], [2.5, 97.5])
-            found[name] = (float(low), float(high))
+            # With one picture, or with all of them alike, "0 to 0" would claim certainty.
+            if high - low > 1e-9:
+                found[name] = (float(low), float(high))
     return found
 
 

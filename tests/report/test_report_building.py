@@ -11,9 +11,10 @@ from workspaces import read_json, read_lines
 
 from model.explain import Explanation, MergeMaps, explain
 from stages.errors import UsageError
-from stages.reporting import drawing, examples, gallery
+from stages.reporting import charts, drawing, examples, gallery
 from stages.reporting.build import build_report
 from stages.reporting.maps import Case
+from stages.reporting.results import read_splits
 
 CHARTS = {"accuracy", "rho", "attention-histogram", "attention-by-box-ratio"}
 MAPS = {"attention-maps", "merged-tokens", "text-weights", "two-phrases"}
@@ -42,10 +43,13 @@ def test_the_report_has_every_figure_and_the_same_bytes_each_time(folder):
     assert not re.findall(rb'(?:src|href)="(?!data:|#)|url\(|@import', first)
     for split, scores in read_json(folder / "results/metrics.json").items():
         with (folder / f"results/plots/accuracy/{split}.csv").open() as file:
-            rows = [{key: float(cell) for key, cell in row.items()} for row in csv.DictReader(file)]
+            rows = [
+                {key: float(cell) for key, cell in row.items() if cell}
+                for row in csv.DictReader(file)
+            ]
         wanted = [scores[f"acc{threshold}"] for threshold in (50, 60, 70, 80, 90)]
         assert [row["accuracy"] for row in rows] == pytest.approx(wanted)
-        assert all(row["low"] <= row["accuracy"] <= row["high"] for row in rows)
+        assert all(row.get("low", 0) <= row["accuracy"] <= row.get("high", 100) for row in rows)
     assert build_report(folder, AS_TRAINED).read_bytes() == first
 
 
@@ -97,6 +101,15 @@ def test_past_its_limit_the_gallery_is_a_sample_and_says_so(folder, lines, monke
     shown = {int(picture[0]) for picture in data["pictures"]}
     assert len(shown) == 3 and "leaves out 5 pictures" in text
     assert len(data["rows"]) == sum(line["image_id"] in shown for line in lines)
+
+
+def test_many_splits_are_pooled_only_in_the_binned_charts(trained):
+    two = read_splits(trained / "results/metrics.json", trained / "results/predictions")
+    four = [*two, *(replace(split, name=f"{split.name}2") for split in two)]
+    points = {chart.name: chart.points for chart in charts.charts(four)}
+    assert [len(each) for each in points.values()] == [4, 4, 1, 1]
+    pooled = points["attention-by-box-ratio"]["all-splits"]
+    assert sum(each.expressions for each in pooled) == sum(len(split.lines) for split in four)
 
 
 def test_predictions_that_do_not_match_the_scores_leave_no_report(folder):

@@ -79,9 +79,10 @@ def test_departures_in_training_and_in_scoring_stand_on_the_page_with_the_figure
 @pytest.mark.parametrize(
     ("presets", "how", "reason"),
     [
-        (("refcoco", "tob-attbalance"), {}, "both token reduction and AttBalance"),
-        (("refcoco", "small"), {"changes": {"loss.attbalance.enabled": False}}, "encoders"),
-        (("refcoco", "tob"), {"changes": {"model.text_encoder": "roberta"}}, "encoders"),
+        (("refcoco", "tob-attbalance"), {}, "both ToB and AttBalance"),
+        (("refcoco", "small"), {"changes": {"loss.attbalance.enabled": False}}, "vision encoder"),
+        (("refcoco", "tob"), {"changes": {"model.text_encoder": "roberta"}}, "text encoder"),
+        (("refcoco", "tob"), {"changes": {"model.rival.method": "new"}}, "rival"),
         (("refcoco", "tob"), {"changes": {"model.host": "mine"}}, "host mine"),
         (("refcoco", "tob"), {"changes": {"train.label_fraction": 0.1}}, "part of the labels"),
         (("refcoco", "tob"), {"official": False}, "not a whole official dataset"),

@@ -17,7 +17,7 @@ def test_an_interval_is_the_binomials_and_no_narrower_for_repeats_on_a_picture()
     half = 100 * 1.96 * (0.7 * 0.3 / 400) ** 0.5
     assert found["acc50"] == pytest.approx((70 - half, 70 + half), abs=0.4)
     assert found["miou"] == pytest.approx((67.5 - half / 4, 67.5 + half / 4), abs=0.1)
-    assert found["acc80"] == (0, 0) and found["acc_small"] == found["acc50"]
+    assert "acc80" not in found and found["acc_small"] == found["acc50"]
     assert statistics.intervals(lines * 7)["acc50"] == pytest.approx(found["acc50"])
 
 
@@ -40,9 +40,9 @@ def test_intervals_match_a_plain_loop_over_uneven_pictures():
     assert np.array([found["acc60"], found["acc_large"]]) == pytest.approx(wanted, abs=1.2)
 
 
-def test_a_score_with_under_two_pictures_has_no_interval():
+def test_a_score_that_is_alike_on_every_picture_has_no_interval():
     assert statistics.intervals([]) == statistics.intervals([line(), line(iou=0)]) == {}
-    found = statistics.intervals([line(0), line(1), line(2, box=LARGE)])
+    found = statistics.intervals([line(0), line(1, iou=0), line(2, box=LARGE)])
     assert "acc_small" in found and not {"acc_medium", "acc_large"} & set(found)
 
 
