@@ -133,6 +133,7 @@ stages:
     deps:
       - data/shards
       - ${train.init_from}
+      - ${model.vision_weights}
       # Code
       - model/__init__.py
       - model/attbalance.py
@@ -154,10 +155,13 @@ stages:
       - model/pictures.py
       - model/precision.py
       - model/preprocessing.py
+      - model/rivals.py
       - model/scratch
       - model/storage.py
       - model/tensors.py
       - model/token_blurring.py
+      - model/vocabularies.py
+      - model/weights.py
       - pipeline/__init__.py
       - pipeline/atomic.py
       - pipeline/augment
@@ -214,10 +218,13 @@ stages:
       - model/pictures.py
       - model/precision.py
       - model/preprocessing.py
+      - model/rivals.py
       - model/scratch
       - model/storage.py
       - model/tensors.py
       - model/token_blurring.py
+      - model/vocabularies.py
+      - model/weights.py
       - pipeline/__init__.py
       - pipeline/atomic.py
       - pipeline/errors.py
@@ -272,10 +279,13 @@ stages:
       - model/pictures.py
       - model/precision.py
       - model/preprocessing.py
+      - model/rivals.py
       - model/scratch
       - model/storage.py
       - model/tensors.py
       - model/token_blurring.py
+      - model/vocabularies.py
+      - model/weights.py
       - pipeline/__init__.py
       - pipeline/atomic.py
       - pipeline/errors.py

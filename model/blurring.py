@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .errors import ModelError
-from .tensors import at_least_fp32, to_device
+from .tensors import at_least_fp32, to_device, without_autocast
 
 
 def blur_tokens(
@@ -34,10 +34,9 @@ def blur_tokens(
 @torch.no_grad()
 def pair_similarity(features: Tensor) -> Tensor:
     """Eq. 1 and 2: the cosine of each even token (A) with each odd one (B)."""
-    device = features.device.type
     # bf16 is too coarse to rank cosines near 1, and fp16 is as fast on a GPU.
-    half = device == "cuda" and torch.is_autocast_enabled(device)
-    with torch.autocast(device, enabled=False):
+    half = features.is_cuda and torch.is_autocast_enabled("cuda")
+    with without_autocast(features.device):
         unit = functional.normalize(at_least_fp32(features), dim=-1)
         unit = unit.half() if half else unit
         return at_least_fp32(unit[:, ::2] @ unit[:, 1::2].mT)

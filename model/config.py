@@ -16,10 +16,18 @@ class TobConfig:
 
 
 @dataclass(frozen=True)
+class RivalConfig:
+    method: str
+    r: int
+    layers: list[int]
+
+
+@dataclass(frozen=True)
 class ModelConfig:
     host: str
     image_size: int
     vision_encoder: str
+    vision_weights: str | None
     text_encoder: str
     max_text_tokens: int
     padding: str
@@ -32,8 +40,13 @@ class ModelConfig:
     stages: int
     dropout: float
     box_prior: str
+    encoder_layers: int
+    position_grid: int
+    distillation: bool
     tob: TobConfig
+    rival: RivalConfig
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "ModelConfig":
-        return cls(**{**values, "tob": TobConfig(**values["tob"])})
+        sections = {"tob": TobConfig(**values["tob"]), "rival": RivalConfig(**values["rival"])}
+        return cls(**values | sections)

@@ -51,6 +51,10 @@ class Coverage:
         total = self._sum(patch_values * boxes.area(self.patch_boxes).unsqueeze(-1))
         return total / self.token_area.clamp_min(boxes.TINY_AREA).unsqueeze(-1)
 
+    def spread(self, token_values: Tensor) -> Tensor:
+        """Each patch's copy [B, M, D] of its token's value [B, N, D]."""
+        return token_values.take_along_dim(self.patch_tokens.unsqueeze(-1), dim=1)
+
     def box_mask(self, xyxy: Tensor) -> Tensor:
         """Each token's share [B, N] that lies inside its row's box [B, 4]."""
         inside = self._sum(boxes.intersection(self.patch_boxes, xyxy.unsqueeze(1)).unsqueeze(-1))

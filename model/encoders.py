@@ -1,33 +1,36 @@
 """Supplies a host's transformers encoders and tokenizer: by name, or from a saved model."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from string import ascii_lowercase, digits
+from typing import Any
 
 import torch
-from transformers import (
-    AutoConfig,
-    AutoModel,
-    AutoTokenizer,
-    BertTokenizer,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-)
-from transformers.utils import logging
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
+from transformers.utils import cached_file, logging
 
 from .config import ModelConfig
 from .errors import ModelError
+from .vocabularies import beit3_tokenizer, word_tokenizer
+from .weights import read_weights, refuse
 
 SCRATCH = "scratch:"
 SCRATCH_FOLDER = Path(__file__).parent / "scratch"
-SCRATCH_WORDS = 5000
+# Pre-training heads, which no host reads.
+HEADS = r"^(cls|classifier|lm_head|vocab_\w+)\.|pooler\.|position_ids$"
 
 
 def is_pretrained(name: str) -> bool:
     return not name.startswith(SCRATCH)
+
+
+def scratch_shape(role: str, name: str) -> dict[str, Any]:
+    """The sizes that `scratch:NAME` stands for."""
+    files = {f"{SCRATCH}{file.stem}": file for file in sorted(SCRATCH_FOLDER.glob("*.json"))}
+    if name not in files:
+        raise ModelError(f"model.{role}: {name} is not one of {', '.join(files)}")
+    return json.loads(files[name].read_bytes())
 
 
 class Encoders:
@@ -41,44 +44,75 @@ class Encoders:
         self, config: ModelConfig, saved: Path | None = None, phrases: Iterable[str] = ()
     ) -> None:
         self.config, self.saved = config, saved
-        self.tokenizer: PreTrainedTokenizerBase
-        if saved or is_pretrained(config.text_encoder):
-            source = str(saved or config.text_encoder)
-            with _loading("text_encoder", source):
+        self.checkpoint_was_read = False
+        source = str(saved or config.text_encoder)
+        with _loading("text_encoder", source):
+            if saved:
                 # A saved model's own config.json is not one of transformers'.
-                text_config = AutoConfig.from_pretrained(self._source("text_encoder"))
-                self.tokenizer = AutoTokenizer.from_pretrained(source, config=text_config)
-        else:
-            self.tokenizer = _word_tokenizer(phrases)
+                self.tokenizer = AutoTokenizer.from_pretrained(source, config=PreTrainedConfig())
+            elif source.endswith(".spm"):
+                self.tokenizer = beit3_tokenizer(Path(source))
+            elif is_pretrained(source):
+                self.tokenizer = AutoTokenizer.from_pretrained(source)
+            else:
+                self.tokenizer = word_tokenizer(phrases)
+        self.tokenizer.padding_side = "right"
 
-    def load(self, role: str) -> PreTrainedModel:
+    def require(self, role: str, *kinds: str) -> str:
+        """The encoder's `model_type`, which must be one of `kinds`."""
         source = self._source(role)
-        if not is_pretrained(source):
-            return self._from_scratch(role, source.removeprefix(SCRATCH))
         with _loading(role, source):
-            encoder, report = AutoModel.from_pretrained(
-                source, dtype=torch.float32, weights_only=True, output_loading_info=True
+            shape = PreTrainedConfig.get_config_dict(source)[0] if is_pretrained(source) else None
+        kind = (scratch_shape(role, source) if shape is None else shape).get("model_type")
+        if kind not in kinds:
+            raise ModelError(
+                f"model.{role}: host {self.config.host} needs a {' or '.join(kinds)} model, "
+                f"and {source} is {kind or 'none'}"
             )
-        # No host reads the pooler, and many checkpoints lack it.
-        if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-            raise ModelError(f"model.{role}: {source} lacks weights, such as {missing[0]}")
+        return kind
+
+    def load(
+        self,
+        role: str,
+        *,
+        source: str | None = None,
+        kind: Any = AutoModel,
+        unused: str = HEADS,
+        **changes: Any,
+    ) -> PreTrainedModel:
+        """A missing weight is an error, and so is a left-over one that `unused` does not match."""
+        source = source or self._source(role)
+        if not is_pretrained(source):
+            config = AutoConfig.for_model(**scratch_shape(role, source) | changes)
+            if role == "text_encoder":
+                config.vocab_size = len(self.tokenizer)
+            return AutoModel.from_config(config) if kind is AutoModel else kind(config)
+        with _loading(role, source):
+            encoder, report = kind.from_pretrained(
+                source, dtype=torch.float32, weights_only=True, output_loading_info=True, **changes
+            )
+        refuse(f"model.{role}: {source} lacks", report["missing_keys"], "pooler|batches_tracked")
+        refuse(f"model.{role}: {source} has unused", report["unexpected_keys"], unused)
         # The loader maps the file; a private copy is aligned like any other tensor, which
         # keeps a resumed run's arithmetic the same, and outlives the file.
-        for weight in encoder.parameters():
-            weight.data = weight.data.clone()
+        for tensor in (*encoder.parameters(), *encoder.buffers()):
+            tensor.data = tensor.data.clone()
         return encoder
+
+    def checkpoint(self, of_encoder: bool = False) -> dict[str, torch.Tensor] | None:
+        """The tensors in `vision_weights`, else perhaps the vision encoder's own.
+
+        A saved model already holds them.
+        """
+        self.checkpoint_was_read = True
+        path, name = self.config.vision_weights, self.config.vision_encoder
+        if of_encoder and not path:
+            with _loading("vision_encoder", name):
+                path = cached_file(name, "model.safetensors")
+        return read_weights(Path(path)) if path and not self.saved else None
 
     def _source(self, role: str) -> str:
         return str(self.saved / role) if self.saved else getattr(self.config, role)
-
-    def _from_scratch(self, role: str, name: str) -> PreTrainedModel:
-        names = sorted(file.stem for file in SCRATCH_FOLDER.glob("*.json"))
-        if name not in names:
-            raise ModelError(f"model.{role}: after {SCRATCH} comes one of {', '.join(names)}")
-        config = AutoConfig.for_model(**json.loads((SCRATCH_FOLDER / f"{name}.json").read_bytes()))
-        if role == "text_encoder":
-            config.vocab_size = len(self.tokenizer)
-        return AutoModel.from_config(config)
 
 
 @contextmanager
@@ -102,20 +136,3 @@ def _loading(role: str, source: str) -> Iterator[None]:
     except Exception as error:  # the hub, JSON and safetensors each raise their own kinds
         reason = str(error).strip().partition("\n")[0]
         raise ModelError(f"model.{role}: cannot load {source}: {reason}") from error
-
-
-def _word_tokenizer(phrases: Iterable[str]) -> PreTrainedTokenizerBase:
-    """BERT's tokenizer over the commonest training words; other words are spelt out."""
-    backend = BertTokenizer().backend_tokenizer
-    counts = Counter(
-        word
-        for phrase in phrases
-        for word, _ in backend.pre_tokenizer.pre_tokenize_str(
-            backend.normalizer.normalize_str(phrase)
-        )
-    )
-    words = sorted(counts, key=lambda word: (-counts[word], word))[:SCRATCH_WORDS]
-    letters = sorted({*ascii_lowercase, *digits, *"".join(words)})
-    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    tokens = dict.fromkeys([*special, *letters, *(f"##{letter}" for letter in letters), *words])
-    return BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})

@@ -3,29 +3,36 @@
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
 
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from . import hosts
 from .config import ModelConfig
 from .coverage import Coverage
 from .cpu_linear import speed_up_linear_layers
-from .encoders import Encoders
+from .encoders import Encoders, is_pretrained
 from .errors import ModelError
 from .inputs import Batch, Picture
+
+Encoded = dict[str, Tensor]  # one picture's text-independent work
+Plans = Mapping[tuple[str, int], Tensor]  # merges to repeat: an assignment by method and layer
+BoxLoss = Callable[[Tensor, Tensor], Tensor]  # cxcywh [S, B, 4] and true xyxy [B, 4] to [B]
 
 
 @dataclass(frozen=True)
 class Merge:
     """One reduction of the visual tokens."""
 
+    method: str  # tob, tome or toe
     layer: int
     assignment: Tensor  # [B, N before], each token's index afterwards
     before: Coverage
     after: Coverage
-    weights: Tensor  # [B, N before], the text-aware weights, detached
+    weights: Tensor | None  # [B, N before], ToB's text-aware weights, detached
 
 
 @dataclass(frozen=True)
@@ -34,45 +41,89 @@ class HostOutput:
     attention_logits: Tensor  # [layers, B, heads, N], from the query to the visual tokens
     coverage: Coverage  # of those N tokens
     merges: list[Merge]
+    extras: dict[str, Tensor] = field(default_factory=dict)  # for the host's own `box_loss`
 
 
 class Host(nn.Module, ABC):
     """A grounding network, split where the text first matters."""
 
-    patch: int  # a canvas's sides must be multiples of this
-
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, patch: int) -> None:
+        """`patch` is the side of a visual token, in pixels."""
         super().__init__()
-        self.config = config
-        self.gradient_checkpointing = False
+        if config.image_size % patch:
+            fitting = max(1, round(config.image_size / patch)) * patch
+            raise ModelError(
+                f"model.image_size: {config.image_size} is no multiple of the encoder's "
+                f"{patch} px patch; did you mean {fitting}?"
+            )
+        self.config, self.patch = config, patch
 
     @abstractmethod
-    def encode_pictures(self, pictures: Sequence[Picture]) -> list[Tensor]:
-        """All the work that is independent of the text: one tensor for each picture."""
+    def encode_pictures(
+        self, pictures: Sequence[Picture], plans: Plans | None = None
+    ) -> list[Encoded]:
+        """All the work that is independent of the text."""
 
     @abstractmethod
     def ground(
-        self, batch: Batch, encoded: Sequence[Tensor], replay: Sequence[Merge] | None = None
+        self, batch: Batch, encoded: Sequence[Encoded], plans: Plans | None = None
     ) -> HostOutput:
-        """The rest of the work, for each phrase. `replay` repeats another pass's merges."""
+        """The rest of the work, for each phrase."""
 
     @abstractmethod
     def picture_parameters(self) -> list[nn.Parameter]:
         """The weights that `encode_pictures` reads."""
 
-    @abstractmethod
     def pretrained_parameters(self) -> list[nn.Parameter]:
-        """The weights that were loaded and not drawn at random."""
+        """The weights that were loaded and not drawn at random; they have their own rate."""
+        found = self.encoders().values()
+        names = (getattr(self.config, role) for role in self.encoders())
+        loaded = [part for part, name in zip(found, names, strict=True) if is_pretrained(name)]
+        return [weight for part in loaded for weight in part.parameters()]
+
+    def departures(self) -> list[str]:
+        """How what was really loaded differs from the published system."""
+        return []
+
+    def box_loss(self, output: HostOutput, target_xyxy: Tensor, loss: BoxLoss) -> Tensor:
+        """Each expression's loss [B], before AttBalance."""
+        return loss(output.boxes, target_xyxy)
 
     def forward(
         self,
         batch: Batch,
-        encoded: Sequence[Tensor] | None = None,
+        encoded: Sequence[Encoded] | None = None,
         replay: Sequence[Merge] | None = None,
     ) -> HostOutput:
+        """`replay` repeats another pass's merges, so that both have the same tokens."""
+        plans = {(merge.method, merge.layer): merge.assignment for merge in replay or ()} or None
         if encoded is None:
-            encoded = self.encode_pictures(batch.pictures)
-        return self.ground(batch, encoded, replay)
+            rows = [batch.owners.index(picture) for picture in range(len(batch.pictures))]
+            # Only the rivals, which read no text, can merge this early.
+            early = {key: plan[rows] for key, plan in (plans or {}).items() if key[0] != "tob"}
+            encoded = self.encode_pictures(batch.pictures, early or None)
+        return self.ground(batch, encoded, plans)
+
+    def encoders(self) -> dict[str, PreTrainedModel]:
+        """The transformers models, which are attributes named for their roles."""
+        return {
+            role: module
+            for path, module in self.named_modules()
+            if (role := path.rpartition(".")[2]) in ("vision_encoder", "text_encoder")
+        }
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.config.frozen_text and (text := self.encoders().get("text_encoder")):
+            text.eval()
+        return self
+
+    def checkpoint_gradients(self, enabled: bool) -> None:
+        """Recompute the long layers in the backward pass, where a part offers that."""
+        inside = {part for encoder in self.encoders().values() for part in encoder.modules()}
+        for module in self.modules():
+            if hasattr(module, "gradient_checkpointing") and module not in inside:
+                vars(module)["gradient_checkpointing"] = enabled
 
 
 def host_names() -> list[str]:
@@ -84,5 +135,11 @@ def build_host(config: ModelConfig, encoders: Encoders) -> Host:
     if config.host not in host_names():
         raise ModelError(f"host {config.host!r} is not one of {', '.join(host_names())}")
     host = importlib.import_module(f"{hosts.__name__}.{config.host}").build(config, encoders)
+    if config.rival.method != "none" and not any(
+        hasattr(m, "rival_layers") for m in host.modules()
+    ):
+        raise ModelError(f"model.rival.method: {config.rival.method} needs DINOv2 or CLIP")
+    if config.vision_weights and not encoders.checkpoint_was_read:
+        raise ModelError("model.vision_weights is for DETR or BEiT-3, and this model has neither")
     speed_up_linear_layers(host)
     return host

@@ -26,7 +26,8 @@ class Frame:
     height: int
 
     def grid(self, patch: int) -> tuple[int, int]:
-        return self.canvas_height // patch, self.canvas_width // patch
+        """Rows and columns of patches; the last of each may overhang."""
+        return -(-self.canvas_height // patch), -(-self.canvas_width // patch)
 
     def to_canvas(self, relative_xyxy: Tensor) -> Tensor:
         """From fractions of the picture to fractions of the canvas."""

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import boxes
-from .attbalance import attbalance_loss, mass_in_box, relative_rho
-from .host import HostOutput
+from .attbalance import attbalance_loss, attention_log_probabilities, mass_in_box, relative_rho
+from .coverage import Coverage
+from .host import Host, HostOutput
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class AttBalanceConfig:
     rho: bool
     dat: bool
     layers: int
+    map: str = "logits"  # what is averaged over the heads: logits (Eq. 1) or probabilities
+    fill: float = 0.0  # the weight of `fill_loss`, which is not in the paper
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,22 @@ class Objective:
     smooth_l1_beta: float
     attbalance: AttBalanceConfig | None
 
+    def box_terms(self, predicted: Tensor, target_xyxy: Tensor) -> tuple[Tensor, Tensor]:
+        """L1 and 1 - GIoU, each [B], summed over the stages of `predicted` [S, B, 4]."""
+        target = boxes.xyxy_to_cxcywh(target_xyxy).expand_as(predicted)
+        l1 = functional.smooth_l1_loss(
+            predicted, target, reduction="none", beta=self.smooth_l1_beta
+        )
+        giou = boxes.generalised_iou(boxes.cxcywh_to_xyxy(predicted), target_xyxy)
+        return l1.sum(dim=(0, 2)), (1 - giou).sum(dim=0)
+
+    def box_loss(self, predicted: Tensor, target_xyxy: Tensor) -> Tensor:
+        l1, giou = self.box_terms(predicted, target_xyxy)
+        return self.l1 * l1 + self.giou * giou
+
     def __call__(
         self,
+        host: Host,
         output: HostOutput,
         target_xyxy: Tensor,
         box_ratio: Tensor,
@@ -40,16 +57,17 @@ class Objective:
 
         `gather` joins rows from all processes, so that rho is taken over the global batch.
         """
-        target = boxes.xyxy_to_cxcywh(target_xyxy).expand_as(output.boxes)
-        predicted = boxes.cxcywh_to_xyxy(output.boxes)
-        beta = self.smooth_l1_beta
-        l1 = functional.smooth_l1_loss(output.boxes, target, reduction="none", beta=beta)
-        l1 = l1.sum(dim=(0, 2))
-        giou = (1 - boxes.generalised_iou(predicted, target_xyxy)).sum(dim=0)
-        box_loss = self.l1 * l1 + self.giou * giou
-        iou = boxes.iou(predicted[-1].detach(), target_xyxy)
+        box_loss = host.box_loss(output, target_xyxy, self.box_loss)
+        l1, giou = self.box_terms(output.boxes.detach(), target_xyxy)
+        iou = boxes.iou(boxes.cxcywh_to_xyxy(output.boxes[-1].detach()), target_xyxy)
         box_mask, valid = output.coverage.box_mask(target_xyxy), output.coverage.valid
-        mass = mass_in_box(output.attention_logits.detach(), box_mask, valid)
+        logits = output.attention_logits
+        if self.attbalance and self.attbalance.map == "probabilities":
+            logits = _as_one_head(logits, valid)
+            momentum_logits = (
+                None if momentum_logits is None else _as_one_head(momentum_logits, valid)
+            )
+        mass = mass_in_box(logits.detach(), box_mask, valid)
 
         total = box_loss.mean()
         figures = {"loss/l1": l1, "loss/giou": giou, "iou": iou, "attention_in_box": mass[-1]}
@@ -60,7 +78,7 @@ class Objective:
                 rows = gather(torch.cat([mass[last], iou.unsqueeze(0)]).T)
                 rho = relative_rho(rows[:, :-1].T, rows[:, -1])
             loss = attbalance_loss(
-                output.attention_logits[last],
+                logits[last],
                 None if momentum_logits is None else momentum_logits[last],
                 *(box_mask, box_loss, iou, box_ratio, valid, rho),
                 weight=balance.weight,
@@ -68,6 +86,9 @@ class Objective:
                 dat=balance.dat,
             )
             total = loss.total
+            if balance.fill:
+                figures["loss/fill"] = fill_loss(logits[last], box_mask, output.coverage)
+                total = total + balance.fill * figures["loss/fill"]
             first = len(mass) - len(rho) + 1
             figures |= {
                 "loss/rac": loss.rac,
@@ -78,9 +99,28 @@ class Objective:
             }
         figures["loss/total"] = total
         for merge in output.merges:
+            if merge.weights is None:
+                continue
             real = merge.before.valid
             mean = (merge.weights * real).sum(dim=1, keepdim=True) / real.sum(dim=1, keepdim=True)
             variance = ((merge.weights - mean) ** 2 * real).sum(dim=1) / real.sum(dim=1)
             figures[f"gate_mean/layer{merge.layer}"] = mean
             figures[f"gate_spread/layer{merge.layer}"] = variance.sqrt()
         return total, {name: value.detach().mean() for name, value in figures.items()}
+
+
+def fill_loss(logits: Tensor, box_mask: Tensor, coverage: Coverage) -> Tensor:
+    """KL from attention that fills the box evenly, summed over layers.
+
+    RAC is content with one token inside the box; this makes the map show the object's extent.
+    """
+    inside = box_mask * coverage.token_area
+    even = inside / inside.sum(dim=1, keepdim=True).clamp_min(boxes.TINY_AREA)
+    log_attention = attention_log_probabilities(logits, coverage.valid)
+    return (even.xlogy(even) - even * log_attention).sum(dim=(0, 2)).mean()
+
+
+def _as_one_head(logits: Tensor, valid: Tensor) -> Tensor:
+    """Logits whose softmax is the mean of the heads' softmaxes."""
+    by_head = logits.masked_fill(~valid.unsqueeze(1), -1e30).log_softmax(dim=-1)
+    return by_head.logsumexp(dim=-2, keepdim=True)

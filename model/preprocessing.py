@@ -41,6 +41,8 @@ class Preprocessor:
     ) -> Frame:
         """Fit the long side to `scale` x image_size. `rng` draws the place on a padded square."""
         side = self.config.image_size
+        if self.config.padding == "stretch":
+            return Frame(side, side, 0, 0, side, side)
         factor = side * scale / max(width, height)
         if self.config.padding == "drop":
             # Stretching by under half a patch leaves no padding at all.

@@ -13,7 +13,7 @@ from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase
 
 from .config import ModelConfig
 from .encoders import Encoders, quiet_transformers
@@ -35,7 +35,7 @@ def save_model(
     (folder / CONFIG).unlink(missing_ok=True)
     try:
         with quiet_transformers():
-            for role, encoder in _encoders(host).items():
+            for role, encoder in host.encoders().items():
                 encoder.save_pretrained(folder / role)
             tokenizer.save_pretrained(folder)
         save_file(_own_weights(host), folder / WEIGHTS)
@@ -90,7 +90,7 @@ def load_model(
     """Load a saved model, optionally under another `config` that has the same weights."""
     saved = read_config(folder)
     config = config or saved
-    for key in ("host", "vision_encoder", "text_encoder", "heads", "box_prior"):
+    for key in ("host", "vision_encoder", "vision_weights", "text_encoder", "heads", "box_prior"):
         if getattr(config, key) != getattr(saved, key):
             raise ModelError(
                 f"{folder} has model.{key}: {getattr(saved, key)}, "
@@ -114,12 +114,6 @@ def load_model(
     return host, encoders.tokenizer
 
 
-def _encoders(host: Host) -> dict[str, PreTrainedModel]:
-    return {name: part for name, part in host.named_children() if isinstance(part, PreTrainedModel)}
-
-
 def _own_weights(host: Host) -> dict[str, Tensor]:
-    roles = _encoders(host)
-    return {
-        key: value for key, value in host.state_dict().items() if key.split(".")[0] not in roles
-    }
+    roles = host.encoders().keys()
+    return {key: value for key, value in host.state_dict().items() if not roles & key.split(".")}

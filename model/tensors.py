@@ -1,11 +1,13 @@
 """Small tensor helpers that keep a step free of host synchronisation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 
 
 def to_device(values: Tensor | Sequence[Any], device: torch.device) -> Tensor:
@@ -26,3 +28,14 @@ def leading_mask(lengths: Sequence[int], device: torch.device) -> Tensor | None:
     if min(lengths) == max(lengths):
         return None
     return torch.arange(max(lengths), device=device) < to_device(lengths, device).unsqueeze(1)
+
+
+def recomputed(enabled: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `function`; if `enabled`, run it again in the backward pass to save its memory."""
+    if enabled and torch.is_grad_enabled():
+        return checkpoint(function, *arguments, use_reentrant=False)
+    return function(*arguments)
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)

@@ -1,16 +1,37 @@
-"""Fixed position codes."""
+"""Position codes, fixed and learned."""
 
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..coverage import Coverage
 
 TEMPERATURE = 10_000
 
 
+def sine_code(coordinates: Tensor, width: int) -> Tensor:
+    """[..., width] for each coordinate, with sine and cosine interleaved."""
+    steps = torch.arange(width // 2, device=coordinates.device, dtype=coordinates.dtype)
+    angles = coordinates.unsqueeze(-1) * TEMPERATURE ** (-steps / (width // 2))
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-2)
+
+
 def sine_positions(patch_boxes: Tensor, width: int) -> Tensor:
-    """DETR's 2-D code [..., width] of each patch's far corner: y first, sine then cosine."""
-    steps = torch.arange(width // 4, device=patch_boxes.device, dtype=patch_boxes.dtype)
-    frequencies = 2 * math.pi * TEMPERATURE ** (-steps / (width // 4))
-    angles = patch_boxes[..., 2:].flip(-1).unsqueeze(-1) * frequencies
-    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-3)
+    """DETR's 2-D code [..., width] of each patch's far corner, y first."""
+    return sine_code(2 * math.pi * patch_boxes[..., 2:].flip(-1), width // 2).flatten(-2)
+
+
+class GridPositions(nn.Module):
+    """A learned row for each cell of the full square. A smaller grid spreads over the same rows."""
+
+    def __init__(self, side: int, width: int) -> None:
+        super().__init__()
+        self.side = side
+        self.table = nn.Parameter(torch.randn(side * side, width))
+
+    def forward(self, coverage: Coverage) -> Tensor:
+        centres = (coverage.patch_boxes[..., :2] + coverage.patch_boxes[..., 2:]) / 2
+        column, row = (centres * self.side).long().clamp_max(self.side - 1).unbind(dim=-1)
+        return coverage.average(functional.embedding(row * self.side + column, self.table))

@@ -11,11 +11,12 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedSeq
 
 from stages.errors import UsageError
-from stages.presets.library import expand
+from stages.presets.library import expand, is_data_preset
 from stages.settings.full import CODE_ROOT, UNTRAINED, Settings
 from stages.settings.reading import flatten, nearest, read_yaml, validate
 
-PATH_KEYS = ("data.annotations", "data.images", "train.init_from")
+WEIGHT_KEYS = ("train.init_from", "model.vision_weights")
+PATH_KEYS = ("data.annotations", "data.images", *WEIGHT_KEYS)
 ENCODER_KEYS = ("model.vision_encoder", "model.text_encoder")
 
 
@@ -24,7 +25,8 @@ def resolve(
 ) -> dict[str, Any]:
     """The dotted settings after each preset, then each KEY=VALUE."""
     values = dict(current)
-    for name in names:
+    # Data first, because a model's recipe can depend on the dataset.
+    for name in sorted(names, key=lambda name: not is_data_preset(name)):
         values |= expand(name, values)
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -96,9 +98,9 @@ def _keys(section: Any, prefix: str = "") -> list[str]:
 
 
 def _parse(key: str, text: str, is_list: bool) -> Any:
-    if key == "train.init_from" and text.lower() in ("", "null", "none"):
+    if key in WEIGHT_KEYS and text.lower() in ("", "null", "none"):
         return UNTRAINED.as_posix()
-    if key in PATH_KEYS or (key in ENCODER_KEYS and Path(text).expanduser().is_dir()):
+    if key in PATH_KEYS or (key in ENCODER_KEYS and Path(text).expanduser().exists()):
         return _locate(key, text)
     try:
         return YAML(typ="safe").load(f"[{text}]" if is_list and "[" not in text else text)

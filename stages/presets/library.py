@@ -13,6 +13,10 @@ def preset_files() -> dict[str, Path]:
     return {file.stem: file for file in sorted(FOLDER.glob("*/*.yaml"))}
 
 
+def is_data_preset(name: str) -> bool:
+    return (FOLDER / "data" / f"{name.lower()}.yaml").is_file()
+
+
 def expand(name: str, current: dict[str, Any]) -> dict[str, Any]:
     """The dotted keys that a preset sets, when it is applied to the `current` ones."""
     files = preset_files()
@@ -20,9 +24,12 @@ def expand(name: str, current: dict[str, Any]) -> dict[str, Any]:
         raise UsageError(f"preset {not_a_choice(name, list(files))}")
     values = read_yaml(files[name.lower()])
     del values["about"]
+    values.pop("departs", None)
     inherited = expand(values.pop("extends"), current) if "extends" in values else {}
     for_host = values.pop("by_host", {}).get(current.get("model.host"), {})
-    return inherited | flatten(values) | flatten(for_host)
+    alone = "".join(current.get("data.datasets") or ())  # a mix of datasets matches none
+    for_dataset = values.pop("by_dataset", {}).get(alone, {})
+    return inherited | flatten(values) | flatten(for_host) | flatten(for_dataset)
 
 
 def describe_presets() -> str:

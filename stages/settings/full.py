@@ -1,7 +1,7 @@
 """The `model`, `loss`, `train`, `evaluate` and `run` settings, and the whole file."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -36,13 +36,20 @@ class Tob(Section):
     width: Count
 
 
+class Rival(Section):
+    method: Literal["none", "tome", "toe"]
+    r: Whole
+    layers: list[Count]
+
+
 class Model(Section):
     host: str
     image_size: Side
     vision_encoder: str
+    vision_weights: Location
     text_encoder: str
     max_text_tokens: Annotated[int, Field(ge=3)]
-    padding: Literal["drop", "keep"]
+    padding: Literal["drop", "keep", "stretch"]
     frozen_vision_layers: Whole
     frozen_text: bool
     fusion_layers: Count
@@ -52,7 +59,16 @@ class Model(Section):
     stages: Count
     dropout: Annotated[float, Field(ge=0, lt=1)]
     box_prior: Literal["none", "attention"]
+    encoder_layers: Count
+    position_grid: Count
+    distillation: bool
     tob: Tob
+    rival: Rival
+
+    def architecture(self) -> dict[str, Any]:
+        """This section as `model.config.ModelConfig` takes it."""
+        weights = None if self.vision_weights.name == UNTRAINED.name else str(self.vision_weights)
+        return self.model_dump() | {"vision_weights": weights}
 
     @field_validator("host")
     @classmethod
@@ -80,6 +96,9 @@ class AttBalance(Section):
     layers: Count
     momentum: Fraction
     until: Fraction
+    map: Literal["logits", "probabilities"]
+    fill: Weight
+    then_last_box_only: bool
 
 
 class Loss(Section):
@@ -98,6 +117,10 @@ class Train(Section):
     lr: Annotated[float, Field(gt=0)]
     lr_pretrained: Weight
     weight_decay: Weight
+    betas: Annotated[list[Annotated[float, Field(ge=0, lt=1)]], Field(min_length=2, max_length=2)]
+    epsilon: Annotated[float, Field(gt=0)]
+    amsgrad: bool
+    schedule: Literal["step", "repeated", "cosine"]
     warmup: Fraction
     lr_drop: Fraction
     freeze_until: Fraction

@@ -27,9 +27,13 @@ def shards_hash() -> str:
 def run_identity(settings: Settings, processes: int, precision: str) -> dict[str, Any]:
     chosen = flatten(settings.model_dump(mode="json", include={"model", "loss", "train"}))
     # A hub name is no folder, and so adds nothing here.
-    for key in ("train.init_from", "model.vision_encoder", "model.text_encoder"):
-        if Path(chosen[key]).is_dir():
-            hashes = [_hash_file(file) for file in _files(Path(chosen[key]))]
+    for key in (
+        "train.init_from",
+        "model.vision_weights",
+        "model.vision_encoder",
+        "model.text_encoder",
+    ):
+        if hashes := [_hash_file(file) for file in _files(Path(chosen[key]))]:
             chosen[f"files in {key}"] = fingerprint(hashes)
     code = read_yaml(CODE_ROOT / "dvc.yaml")["stages"]["train"]["deps"]
     return {

@@ -24,7 +24,7 @@ def starting_model(
 ) -> tuple[Host, PreTrainedTokenizerBase, dict[str, Any]]:
     """The host, its tokenizer and its training record. `catalog` is view 0's."""
     train = settings.train
-    config = ModelConfig.from_dict(settings.model.model_dump())
+    config = ModelConfig.from_dict(settings.model.architecture())
     torch.manual_seed(train.seed)
     seen = []
     if checkpoint or train.init_from.name != UNTRAINED.name:
@@ -40,6 +40,7 @@ def starting_model(
         "settings": settings.model_dump(mode="json", exclude={"evaluate", "run"}),
         "shards": {"sha256": shards_hash(), **{key: manifest[key] for key in ("source", "recipe")}},
         "versions": library_versions(),
+        "departures": host.departures(),
         "expressions": len(rows),
         "pictures": add_pictures(seen, manifest["source"], used),
     }

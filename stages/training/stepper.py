@@ -2,7 +2,7 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -30,7 +30,10 @@ def step_at(fraction: float, total: int) -> int:
 def rate_factor(train: Train, step: int, total: int) -> float:
     """The schedule is a function of the step, so it is the same for any number of processes."""
     rising = min(1.0, (step + 1) / max(1, step_at(train.warmup, total)))
-    return rising * (DROP_FACTOR if step >= step_at(train.lr_drop, total) else 1.0)
+    if train.schedule == "cosine":
+        return rising * (1 + math.cos(math.pi * step / total)) / 2
+    drops = step // max(1, step_at(train.lr_drop, total))
+    return rising * DROP_FACTOR ** (drops if train.schedule == "repeated" else min(drops, 1))
 
 
 class Stepper:
@@ -43,12 +46,14 @@ class Stepper:
     ) -> None:
         self.host, self.settings, self.accelerator, self.cache = host, settings, accelerator, cache
         train, loss, balance = settings.train, settings.loss, settings.loss.attbalance
-        host.gradient_checkpointing = train.gradient_checkpointing
+        host.checkpoint_gradients(train.gradient_checkpointing)
         self.objective = Objective(
             loss.l1,
             loss.giou,
             loss.smooth_l1_beta,
-            AttBalanceConfig(balance.weight, balance.rac, balance.rho, balance.dat, balance.layers),
+            AttBalanceConfig(
+                **{key.name: getattr(balance, key.name) for key in fields(AttBalanceConfig)}
+            ),
         )
         use_momentum = balance.enabled and balance.mrc
         self.momentum = MomentumModel(host, balance.momentum) if use_momentum else None
@@ -57,7 +62,8 @@ class Stepper:
         loaded = {id(weight) for weight in host.pretrained_parameters()}
         self.pretrained = [weight for weight in self.weights if id(weight) in loaded]
         new = [weight for weight in self.weights if id(weight) not in loaded]
-        optimizer = torch.optim.AdamW([{"params": new}, {"params": self.pretrained}], fused=True)
+        groups = [{"params": new}, {"params": self.pretrained}]
+        optimizer = torch.optim.AdamW(groups, amsgrad=train.amsgrad, fused=True)
         self.network, self.optimizer = accelerator.prepare(host, optimizer)
 
     def step(self, passes: list[Pass], step: int, total: int) -> dict[str, Tensor]:
@@ -70,6 +76,7 @@ class Stepper:
         rates = (train.lr, train.lr_pretrained)
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
             group.update(lr=rate * factor, weight_decay=train.weight_decay)
+            group.update(betas=tuple(train.betas), eps=train.epsilon)
         balancing = balance.enabled and step < step_at(balance.until, total)
 
         expressions = sum(sum(each.counts) for each in passes)
@@ -102,8 +109,12 @@ class Stepper:
             with self.accelerator.autocast():
                 momentum_logits = self.momentum(batch, encoded, output.merges).attention_logits
         objective = self.objective if balancing else replace(self.objective, attbalance=None)
+        balance = self.settings.loss.attbalance
+        if balance.enabled and not balancing and balance.then_last_box_only:
+            output = replace(output, boxes=output.boxes[-1:])
+        gather = partial(self._gather, each.counts)
         target, ratio = to_device(each.target_xyxy, device), to_device(each.box_ratio, device)
-        return objective(output, target, ratio, momentum_logits, partial(self._gather, each.counts))
+        return objective(self.host, output, target, ratio, momentum_logits, gather)
 
     def _gather(self, counts: list[int], rows: Tensor) -> Tensor:
         longest = max(counts)

@@ -57,6 +57,8 @@ class Trainer:
         catalog = read_catalog(paths.SHARDS, TRAIN, 0)
         self.host, tokenizer, self.record = starting_model(settings, manifest, catalog, checkpoint)
         self.host.to(accelerator.device)
+        for departure in self.record["departures"]:
+            accelerator.print(f"Note: {departure}")
         self.preprocessor = Preprocessor(self.host.config, self.host.patch, tokenizer)
         self.epoch_steps = math.ceil(self.record["expressions"] / settings.train.batch_size)
         self.total = self.epoch_steps * settings.train.epochs

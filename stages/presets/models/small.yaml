@@ -10,15 +10,15 @@ model:
   feedforward: 512
   stages: 3
   box_prior: attention
-  tob: {r: 12, layers: [11, 12]}
+  tob: {r: 24, layers: [12]}
 loss: {attbalance: {layers: 3}}
 train:
-  epochs: 18
+  epochs: 36
   lr: 5.0e-4
   weight_decay: 0.05
   warmup: 0.05
   lr_drop: 0.75
   clip: 1.0
   min_scale: 1.0
-  validate_every: 3
+  validate_every: 6
   cache_frozen: true

@@ -4,6 +4,7 @@ model:
   host: tob
   image_size: 518
   vision_encoder: facebook/dinov2-base
+  vision_weights: stages/untrained.yaml
   text_encoder: google-bert/bert-base-uncased
   max_text_tokens: 40
   padding: drop
@@ -16,6 +17,10 @@ model:
   stages: 6
   dropout: 0.1
   box_prior: none
+  encoder_layers: 6
+  position_grid: 20
+  distillation: false
+  rival: {method: none, r: 0, layers: []}
   tob:
     enabled: true
     r: 64
@@ -38,6 +43,9 @@ loss:
     layers: 6
     momentum: 0.9
     until: 1.0
+    map: logits
+    fill: 0.0
+    then_last_box_only: false
 train:
   epochs: 90
   batch_size: 32
@@ -45,6 +53,10 @@ train:
   lr: 1.0e-4
   lr_pretrained: 1.0e-5
   weight_decay: 1.0e-4
+  betas: [0.9, 0.999]
+  epsilon: 1.0e-8
+  amsgrad: false
+  schedule: step
   warmup: 0.0
   lr_drop: 0.6666667  # after epoch 60
   freeze_until: 0.0

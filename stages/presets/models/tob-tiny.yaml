@@ -14,9 +14,9 @@ model:
   tob: {r: 4, layers: [2, 3], width: 64}
 loss: {attbalance: {layers: 3}}
 train:
-  epochs: 6
-  batch_size: 64
-  expressions_per_image: 4
+  epochs: 5
+  batch_size: 40
+  expressions_per_image: 5
   lr: 1.0e-3
   lr_pretrained: 1.0e-3
   warmup: 0.05

@@ -4,9 +4,11 @@ model:
   padding: keep
   box_prior: none
   tob: {gate: literal}
+loss: {attbalance: {fill: 0.0}}
 train:
   views: online
   expressions_per_image: 1
   cache_frozen: false
 by_host:
   tob: {loss: {smooth_l1_beta: 1.0}}
+  simvg: {model: {padding: stretch}}

@@ -1,0 +1,59 @@
+"""Turns pictures of unequal size into one batch of tokens."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..cpu_linear import linear
+from ..inputs import Picture, normalised_canvases
+from ..tensors import pad_rows, without_autocast
+
+
+def embed_patches(
+    pictures: Sequence[Picture], projection: nn.Conv2d, first: Tensor, positions: Tensor
+) -> Tensor:
+    """A ViT's input [P, 1 + most patches, D]: the `first` token, then the patches row by row.
+
+    `positions` [1 + side², D] is resized to each picture's grid.
+    """
+    patch = projection.kernel_size[0]
+    cut = [
+        canvas.unfold(1, patch, patch).unfold(2, patch, patch).permute(1, 2, 0, 3, 4)
+        for canvas in normalised_canvases(pictures)
+    ]
+    patches = pad_rows([each.flatten(2).flatten(0, 1) for each in cut])
+    tokens = linear(patches, projection.weight.flatten(1), projection.bias)
+    grids = [picture.frame.grid(patch) for picture in pictures]
+    resized = {grid: resize_positions(positions[1:], *grid) for grid in dict.fromkeys(grids)}
+    tokens = tokens + pad_rows([resized[grid] for grid in grids])
+    return torch.cat([(first.flatten() + positions[0]).expand(len(tokens), 1, -1), tokens], dim=1)
+
+
+def same_shapes(pictures: Sequence[Picture]) -> Iterator[list[int]]:
+    """The indices of pictures with equal canvases. Padding would leak into a convolution."""
+    groups = defaultdict(list)
+    for index, picture in enumerate(pictures):
+        groups[picture.frame.grid(1)].append(index)
+    return iter(groups.values())
+
+
+def resize_positions(table: Tensor, rows: int, columns: int) -> Tensor:
+    """Bicubic resizing of a square table [side², D], as two small matrix products."""
+    side = round(len(table) ** 0.5)
+    if rows == columns == side:
+        return table
+    with without_autocast(table.device):
+        tall = _bicubic(side, rows, table.device, table.dtype) @ table.reshape(side, -1)
+        across = _bicubic(side, columns, table.device, table.dtype)
+        return (across @ tall.view(rows, side, -1)).flatten(0, 1)
+
+
+@lru_cache(maxsize=512)
+@torch.inference_mode(False)  # a cached tensor may next be used in training
+def _bicubic(old: int, new: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    identity = torch.eye(old, device=device, dtype=dtype)[None, None]
+    return functional.interpolate(identity, (new, old), mode="bicubic", align_corners=False)[0, 0]

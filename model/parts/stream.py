@@ -1,0 +1,127 @@
+"""A batch of visual tokens on its way through an encoder, and the merges that shorten it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..blurring import merge_tokens, plan_merges
+from ..config import ModelConfig
+from ..coverage import Coverage
+from ..errors import ModelError
+from ..host import Merge, Plans
+from ..inputs import Picture, patch_boxes
+from ..rivals import TOE_STRIDE
+from ..tensors import leading_mask, pad_rows, to_device
+from ..token_blurring import TokenBlurring
+
+# Of a row's tokens, how many each method can remove in one step.
+MOST_MERGES: dict[str, Callable[[int], int]] = {
+    "tob": lambda count: min((count + 1) // 2, count - 1),
+    "tome": lambda count: count // 2,
+    "toe": lambda count: count - 1 - (count - 1) // TOE_STRIDE,
+}
+
+
+@dataclass(frozen=True)
+class Level:
+    """One layer's output. A norm after the gate would cancel it, so the gate is kept apart."""
+
+    special: Tensor  # [B, S, D], such as [CLS]
+    patches: Tensor  # [B, N, D]
+    gate: Tensor | None  # [B, N]
+    coverage: Coverage
+
+    def gated(self, values: Tensor) -> Tensor:
+        return values if self.gate is None else values * self.gate.unsqueeze(-1).to(values.dtype)
+
+
+class TokenStream:
+    """Each row holds its special tokens, then `counts[row]` patch tokens, then filler."""
+
+    def __init__(
+        self, pictures: Sequence[Picture], patch: int, side: int, special: int, plans: Plans | None
+    ) -> None:
+        self.device = pictures[0].pixels.device
+        boxes = [patch_boxes(picture.frame, patch) for picture in pictures]
+        self.counts = [len(each) for each in boxes]
+        self.coverage = Coverage.unmerged(to_device(pad_rows(boxes), self.device))
+        self.special, self.plans = special, plans
+        self.merges: list[Merge] = []
+        self._patch_counts = self.counts
+        self._full_square = (side // patch) ** 2
+        self._level: Level | None = None
+
+    def advance(self, tokens: Tensor) -> None:
+        self.tokens, self._level = tokens, None
+
+    @property
+    def level(self) -> Level:
+        special, patches = self.tokens[:, : self.special], self.tokens[:, self.special :]
+        return self._level or Level(special, patches, None, self.coverage)
+
+    def filled(self, special: int = 0) -> Tensor | None:
+        """Which places hold a token, with `special` more in front; None if all do."""
+        return leading_mask([special + count for count in self.counts], self.device)
+
+    def quotas(self, method: str, r: int) -> list[int]:
+        """`r` is stated for the full square; a picture with fewer tokens merges the same share."""
+        shares = (int(r * count / self._full_square + 0.5) for count in self._patch_counts)
+        most = MOST_MERGES[method]
+        return [min(share, most(count)) for share, count in zip(shares, self.counts, strict=True)]
+
+    def sizes(self) -> Tensor:
+        """How many patches each token holds, [B, N]."""
+        tokens, real = self.coverage.patch_tokens, leading_mask(self._patch_counts, self.device)
+        ones = torch.ones_like(tokens) if real is None else real.long()
+        return ones.new_zeros(len(tokens), self.coverage.length).scatter_add_(1, tokens, ones)
+
+    def record(
+        self,
+        method: str,
+        layer: int,
+        removed: Sequence[int],
+        plan: Callable[[], Tensor],
+        weights: Tensor | None = None,
+    ) -> Tensor:
+        """Account for a merge, and return its assignment: the replayed one, else `plan()`."""
+        assignment = plan() if self.plans is None else self.plans[method, layer]
+        self.counts = [count - gone for count, gone in zip(self.counts, removed, strict=True)]
+        before, self.coverage = self.coverage, self.coverage.merged(assignment, max(self.counts))
+        self.merges.append(Merge(method, layer, assignment, before, self.coverage, weights))
+        return assignment
+
+    def blur(
+        self,
+        layer: int,
+        module: TokenBlurring,
+        text: Tensor,
+        text_valid: Tensor,
+        similarity: Callable[[], Tensor | None] = lambda: None,
+    ) -> None:
+        special, patches, valid = self.level.special, self.level.patches, self.filled()
+        weights = module.relevance(patches, text, text_valid)
+        r = self.quotas("tob", module.r)
+
+        def plan() -> Tensor:
+            return plan_merges(patches, weights, r, module.alpha, valid, similarity())[0]
+
+        assignment = self.record("tob", layer, r, plan, weights.detach())
+        merged, gate = merge_tokens(patches, weights, assignment, max(self.counts), valid)
+        level = Level(special, merged, None if module.gate == "none" else gate, self.coverage)
+        self.tokens, self._level = torch.cat([special, level.gated(merged)], dim=1), level
+
+
+def blurring_modules(config: ModelConfig, depth: int, width: int, text_width: int) -> nn.ModuleDict:
+    """A ToB module for each layer that it follows, under that layer's number."""
+    tob = config.tob
+    layers = sorted(set(tob.layers)) if tob.enabled else []
+    check_depth("tob.layers", max(layers, default=0), depth)
+    settings = (tob.width, tob.r, tob.alpha, tob.pooling, tob.gate)
+    return nn.ModuleDict({str(n): TokenBlurring(width, text_width, *settings) for n in layers})
+
+
+def check_depth(key: str, layer: int, depth: int) -> None:
+    if layer > depth:
+        raise ModelError(f"model.{key}: {layer} is more than this model's {depth} layer(s)")

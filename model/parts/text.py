@@ -1,0 +1,29 @@
+"""A host's text encoder."""
+
+from typing import Any
+
+from ..config import ModelConfig
+from ..encoders import Encoders
+from ..errors import ModelError
+from ..inputs import Batch
+
+
+def load_text_encoder(config: ModelConfig, encoders: Encoders, **options: Any) -> Any:
+    encoder = encoders.load("text_encoder", **options)
+    longest = getattr(encoder.config, "max_position_embeddings", config.max_text_tokens)
+    if config.max_text_tokens > longest:
+        raise ModelError(f"model.max_text_tokens: {config.text_encoder} reads at most {longest}")
+    encoder.requires_grad_(not config.frozen_text)
+    # A weight that gets no gradient would stall a run on several processes.
+    if (pooler := getattr(encoder, "pooler", None)) is not None:
+        pooler.requires_grad_(False)
+    return encoder
+
+
+def read_text(encoder: Any, batch: Batch, **options: Any) -> Any:
+    """The encoder's output for the batch's phrases."""
+    mask = batch.token_valid
+    if encoder.config.model_type == "bert":
+        # From a flat mask, transformers would wait on the device to see if it can drop it.
+        mask = mask[:, None, None]
+    return encoder(batch.token_ids, attention_mask=mask, **options)
