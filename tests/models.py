@@ -1,11 +1,13 @@
 """Miniature hosts and inputs for tests that need no workspace."""
 
 import numpy as np
+import pytest
 import torch
 from workspaces import ROOT
 
 from model.config import ModelConfig
 from model.encoders import Encoders
+from model.errors import ModelError
 from model.host import build_host
 from model.preprocessing import Preprocessor
 from stages.presets.editing import nest, resolve
@@ -28,11 +30,21 @@ def settings_for(*presets, **changes):
 
 def make_host(*presets, seed=0, **changes):
     """An untrained host in evaluation mode, and its preprocessor."""
-    config = ModelConfig.from_dict(settings_for(*presets, **changes).model.model_dump())
+    config = ModelConfig.from_dict(settings_for(*presets, **changes).model.architecture())
     torch.manual_seed(seed)
     encoders = Encoders(config, phrases=PHRASES)
     host = build_host(config, encoders).eval()
     return host, Preprocessor(config, host.patch, encoders.tokenizer)
+
+
+def real_host(*presets, **changes):
+    """A host with weights from the hub, where that can be reached."""
+    try:
+        return make_host(*presets, **changes)
+    except ModelError as error:
+        if "cannot load" not in str(error):
+            raise
+        pytest.skip(f"the pretrained weights cannot be had: {error}")
 
 
 def unsettle(host):

@@ -34,14 +34,14 @@ def test_the_box_loss_sums_every_stage(host_and_batch, beta):
             for gap in (box - boxes.xyxy_to_cxcywh(target)).abs():
                 expected += 5 * (gap - beta / 2 if gap >= beta else gap**2 / (2 * beta))
             expected += 2 * (1 - boxes.generalised_iou(boxes.cxcywh_to_xyxy(box), target))
-    loss, _ = Objective(5, 2, beta, None)(output, TARGETS, RATIOS)
+    loss, _ = Objective(5, 2, beta, None)(host, output, TARGETS, RATIOS)
     assert loss.item() == pytest.approx(expected.item() / 4, rel=1e-5)
 
 
 def test_the_difficulty_weight_comes_from_the_given_box_ratio(host_and_batch):
     host, batch = host_and_batch
     objective = Objective(5, 2, 0, AttBalanceConfig(1, True, True, True, layers=2))
-    _, figures = objective(host(batch), TARGETS, torch.ones(4))
+    _, figures = objective(host, host(batch), TARGETS, torch.ones(4))
     assert figures["difficulty/objective"] == 1
     assert [name for name in figures if name.startswith("rho")] == ["rho/layer2", "rho/layer3"]
 
@@ -52,7 +52,7 @@ def test_each_term_reaches_what_it_should_and_no_further(host_and_batch):
     unsettle(host)
     output = host(batch)
     trained = {name for name, weight in host.named_parameters() if weight.requires_grad}
-    assert reached(host, Objective(5, 2, 0, None)(output, TARGETS, RATIOS)[0]) == trained
+    assert reached(host, Objective(5, 2, 0, None)(host, output, TARGETS, RATIOS)[0]) == trained
 
     loss = attbalance_loss(
         output.attention_logits,
@@ -76,3 +76,13 @@ def test_the_momentum_model_replays_the_students_merges(host_and_batch):
     assert not torch.equal(other(batch).coverage.patch_tokens, ours.coverage.patch_tokens)
     replayed = other(batch, None, ours.merges)
     assert torch.equal(replayed.coverage.patch_tokens, ours.coverage.patch_tokens)
+
+
+def test_the_other_map_is_the_mean_of_the_heads_softmaxes(host_and_batch):
+    host, batch = host_and_batch
+    output = host(batch)
+    logits = output.attention_logits[-1].masked_fill(~output.coverage.valid[:, None], -torch.inf)
+    mass = (logits.softmax(-1).mean(1) * output.coverage.box_mask(TARGETS)).sum(-1)
+    balance = AttBalanceConfig(1, True, True, True, layers=1, map="probabilities")
+    _, figures = Objective(5, 2, 0, balance)(host, output, TARGETS, RATIOS)
+    assert figures["loss/rac"].item() == pytest.approx(-2 * mass.log().mean().item(), rel=1e-5)

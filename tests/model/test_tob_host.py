@@ -1,16 +1,21 @@
 """The ToB paper's model: the fast path against the plain one, and against transformers."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
-from models import make_batch, make_host, noise, unsettle
+from models import make_batch, make_host, noise, real_host, unsettle
 from PIL import Image
 from torch.nn import functional
 
 from model import blur_tokens
+from model.coverage import Coverage
 from model.errors import ModelError
-from model.inputs import normalised_canvases
-from model.parts.decoder import SingleQueryAttention, attended_box
+from model.inputs import Frame, normalised_canvases, patch_boxes
+from model.parts.attention import SingleQueryAttention
+from model.parts.box_head import attended_box
 from model.parts.positions import sine_positions
 
 SMALL = {"tob__layers": [7, 8, 9, 10, 11, 12], "fusion_layers": 3}
@@ -18,17 +23,19 @@ SMALL = {"tob__layers": [7, 8, 9, 10, 11, 12], "fusion_layers": 3}
 
 @pytest.fixture(scope="module")
 def pretrained():
-    try:
-        return make_host("small", **SMALL)
-    except ModelError as error:
-        pytest.skip(f"the pretrained encoders cannot be had: {error}")
+    return real_host("small", **SMALL)
 
 
 def assert_matches_transformers(host, batch):
     for picture, ours in zip(batch.pictures, host.encode_pictures(batch.pictures), strict=True):
         pixels = normalised_canvases([picture])[0][None]
-        theirs = host.vision_encoder(pixels, output_hidden_states=True).hidden_states
-        torch.testing.assert_close(ours[:, -1], theirs[host.last_shared][0], atol=2e-3, rtol=1e-4)
+        theirs = host.trunk.vision_encoder(pixels, output_hidden_states=True).hidden_states
+        torch.testing.assert_close(
+            ours[f"layer{host.trunk.depth}"],
+            theirs[host.trunk.last_shared][0],
+            atol=2e-3,
+            rtol=1e-4,
+        )
 
 
 @torch.no_grad()
@@ -41,7 +48,7 @@ def test_the_encoder_without_tob_is_transformers_own(padding):
 @torch.no_grad()
 def test_so_it_is_with_real_weights(pretrained):
     host, preprocessor = make_host("small", tob__enabled=False)
-    assert host.last_shared == 12
+    assert host.trunk.last_shared == 12
     assert_matches_transformers(host, make_batch(preprocessor))
 
 
@@ -50,23 +57,20 @@ def test_a_new_gate_leaves_pretrained_features_nearly_unchanged(pretrained, shar
     host, preprocessor = pretrained
     photo = Image.open(shared_data / "train2014/COCO_train2014_000000000025.jpg")
     batch = preprocessor.batch([preprocessor.picture(np.asarray(photo))], [0], ["left giraffe"])
-    vision, pixels = host.vision_encoder, normalised_canvases(batch.pictures)[0][None]
+    vision, pixels = host.trunk.vision_encoder, normalised_canvases(batch.pictures)[0][None]
     text = host.text_encoder(batch.token_ids)[0]
     tokens = vision.embeddings(pixels)
     for number, layer in enumerate(vision.encoder.layer, 1):
         tokens = layer(tokens)
-        if str(number) in host.blurring:
-            tokens[:, 1:] = host.blurring[str(number)](tokens[:, 1:], text, r=0)[0]
+        if str(number) in host.trunk.blurring:
+            tokens[:, 1:] = host.trunk.blurring[str(number)](tokens[:, 1:], text, r=0)[0]
     plain = vision(pixels).last_hidden_state
     assert functional.cosine_similarity(vision.layernorm(tokens), plain, dim=-1).mean() > 0.98
 
 
 def plain_boxes(host, picture, token_ids):
     """One expression through stock transformers and `blur_tokens`, sharing nothing."""
-    from model.coverage import Coverage
-    from model.inputs import patch_boxes
-
-    vision, config = host.vision_encoder, host.config
+    vision, config = host.trunk.vision_encoder, host.config
     text = host.text_encoder(token_ids[None])[0]
     tokens = vision.embeddings(normalised_canvases([picture])[0][None])
     coverage = Coverage.unmerged(patch_boxes(picture.frame, host.patch)[None])
@@ -75,7 +79,7 @@ def plain_boxes(host, picture, token_ids):
     for number, layer in enumerate(vision.encoder.layer, 1):
         tokens, gate = layer(tokens), 1
         if config.tob.enabled and number in config.tob.layers:
-            weights = host.blurring[str(number)].relevance(tokens[:, 1:], text)
+            weights = host.trunk.blurring[str(number)].relevance(tokens[:, 1:], text)
             patches, weights, assignment = blur_tokens(tokens[:, 1:], weights, r, config.tob.alpha)
             tokens, gate = torch.cat([tokens[:, :1], patches], dim=1), weights[..., None]
             coverage = coverage.merged(assignment, patches.shape[1])
@@ -85,7 +89,7 @@ def plain_boxes(host, picture, token_ids):
     visual = torch.cat([a + b for a, b in zip(levels[last], host.level_embedding, strict=True)], 1)
     words = torch.ones(text.shape[:2], dtype=torch.bool)
     covered = Coverage.concatenate(coverages[last])
-    return host.decoder(visual, covered, host.text_projection(text), words)[0][:, 0]
+    return host.decoder(visual, visual, covered, host.text_projection(text), words)[0][:, 0]
 
 
 def assert_matches_plain_path(host, batch):
@@ -129,8 +133,6 @@ def test_padding_is_not_computed_and_each_picture_merges_the_same_share():
 
 
 def test_a_four_by_three_picture_at_518_px_has_1036_tokens(pretrained):
-    from dataclasses import replace
-
     preprocessor = pretrained[1]
     full = replace(preprocessor, config=replace(preprocessor.config, image_size=518))
     assert full.frame(640, 480).grid(14) == (28, 37)
@@ -148,7 +150,7 @@ def test_resizing_agrees_with_pillow():
 def test_single_query_attention_is_ordinary_attention():
     torch.manual_seed(0)
     ours, theirs = (
-        SingleQueryAttention(8, 2, 0),
+        SingleQueryAttention(SimpleNamespace(width=8, heads=2, dropout=0)),
         torch.nn.MultiheadAttention(8, 2, batch_first=True),
     )
     theirs.in_proj_weight.copy_(torch.cat([ours.query.weight, ours.key.weight, ours.value.weight]))
@@ -165,9 +167,6 @@ def test_single_query_attention_is_ordinary_attention():
 
 
 def test_even_attention_over_a_box_gives_that_box():
-    from model.coverage import Coverage
-    from model.inputs import Frame, patch_boxes
-
     coverage = Coverage.unmerged(patch_boxes(Frame(40, 40, 0, 0, 40, 40), 10)[None])
     logits = coverage.box_mask(torch.tensor([[0.25, 0, 1, 0.5]])).clamp_min(1e-20).log()
     found = attended_box(logits[None, :, None], coverage)

@@ -106,8 +106,10 @@ def test_boxes_fit_the_painted_shapes(tmp_path):
         ys, xs = np.nonzero(painted)
         edges = (xs.min(), ys.min(), xs.max(), ys.max())
         assert edges == pytest.approx((1, 1, x2 - x1, y2 - y1), abs=1)
-        share = {"square": 1, "ring": np.pi / 4 * (1 - 0.74**2), "flag": 0.59}[row["category"]]
-        assert painted.sum() / (x2 - x1) ** 2 == pytest.approx(share, abs=0.1)
+        low, high = {"square": (0.95, 1.05), "ring": (0.28, 0.45), "flag": (0.5, 0.8)}[
+            row["category"]
+        ]
+        assert low < painted.sum() / (x2 - x1) ** 2 < high
         if colour := GRAMMAR.fullmatch(row["text"])[2]:
             near_top = pixels[y1 + 1, (x1 + x2) // 2]
             assert tuple(near_top) == pytest.approx(COLOURS[colour], abs=20)

@@ -61,8 +61,8 @@ def stale():
         return set(repo.status(["evaluate"], with_deps=True))
 
 
-def test_each_setting_reruns_only_what_it_must(trained, workspace):
-    call(workspace, "dvc", "checkout")
+def test_each_setting_reruns_only_what_it_must(workspace):
+    call(workspace, "dvc", "checkout", "train", "evaluate")
     assert stale() == set()
     first_to_rerun = {
         "model": {"train"},

@@ -70,3 +70,15 @@ def test_the_papers_rate_drops_after_epoch_60_of_90():
     factors = [rate_factor(train, step, 90 * epoch) for step in (0, 60 * epoch - 1, 60 * epoch)]
     assert factors == [1, 1, 0.1]
     assert (train.lr, train.lr_pretrained, train.weight_decay) == (1e-4, 1e-5, 1e-4)
+
+
+def test_the_other_hosts_schedules():
+    def factors(preset, epochs, *datasets):
+        train = settings_for(*datasets, preset).train
+        return [rate_factor(train, 100 * epoch, 100 * train.epochs) for epoch in epochs]
+
+    assert factors("qrnet", (59, 60, 120)) == pytest.approx([1, 0.1, 0.01])
+    assert factors("qrnet", (119, 120, 179), "refcoco+") == pytest.approx([1, 0.1, 0.1])
+    assert factors("transvg-r101", (119, 120), "refcoco+") == pytest.approx([1, 0.1])
+    assert factors("clipvg", (0, 55)) == pytest.approx([1, 0.5])
+    assert factors("simvg", (1, 3, 25)) == pytest.approx([1 / 3, 1, 0.1], abs=0.01)

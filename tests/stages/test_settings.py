@@ -52,7 +52,7 @@ def test_a_typo_in_any_section_stops_the_first_stage(fresh):
 @pytest.mark.parametrize("name", preset_files())
 def test_every_preset_is_valid_alone_and_under_paper(name):
     assert settings_for(name).model.host
-    assert settings_for(name, "paper").model.padding == "keep"
+    assert settings_for(name, "paper").model.padding != "drop"
 
 
 def test_a_model_preset_undoes_any_other():

@@ -9,6 +9,7 @@ from outputs import checkpoints, curve, same, weights
 from workspaces import call, read_json
 
 from model.errors import ModelError
+from model.host import host_names
 from stages.errors import UsageError
 from stages.training.selection import selection_splits
 from stages.training.stepper import Stepper
@@ -89,6 +90,30 @@ def test_other_switches_train(train, trained, settings):
     assert curve("loss/total") != curve("loss/total", trained)
 
 
+@pytest.mark.parametrize("balanced", ["true", "false"])
+@pytest.mark.parametrize("blurred", ["true", "false"])
+@pytest.mark.parametrize("name", host_names())
+def test_every_host_trains_with_either_method_or_both(train, name, blurred, balanced):
+    switches = (f"model.tob.enabled={blurred}", f"loss.attbalance.enabled={balanced}")
+    train(*switches, "train.epochs=1", "train.label_fraction=0.2", presets=[f"{name}-tiny"])
+    assert read_json("results/model/config.json")["model"]["host"] == name
+    curves = {path.stem for path in Path("results/curves").rglob("*")}
+    assert ("gate_mean" in curves, "rac" in curves) == (blurred == "true", balanced == "true")
+
+
+def test_vltvgs_second_setting_ends_on_the_last_box_alone(train):
+    train("train.epochs=3", "train.batch_size=200", presets=["vltvg-tiny", "vltvg-last-layer"])
+    assert list(curve("rho/layer3")) == [1, 2]
+    assert curve("loss/giou")[3] < 0.5 * curve("loss/giou")[2]
+
+
+def test_simvg_is_pretrained_then_finetuned_at_another_size(train):
+    train(*ONE_STEP, "model.image_size=48", presets=["simvg-tiny", "simvg-pretrain"])
+    shutil.copytree("results/model", "kept")
+    train(*ONE_STEP, "model.image_size=64", "train.init_from=kept", presets=["simvg-finetune"])
+    assert not same(part(weights(), "./token_branch"), part(weights("kept"), "./token_branch"))
+
+
 def test_the_papers_way_trains_and_repeats(train):
     train("train.epochs=1", "train.min_scale=0.7", presets=["paper"])
     first = weights()
@@ -151,7 +176,7 @@ def test_the_best_epoch_is_kept_unless_the_last_is_asked_for(train, monkeypatch)
     def ruin_the_last_epoch(self, passes, number, total):
         figures = step(self, passes, number, total)
         if number == total - 1:
-            self.host.decoder.box_head[-1].bias.data.fill_(-50)
+            self.host.decoder.box_head.output.bias.data.fill_(-50)
         return figures
 
     monkeypatch.setattr(Stepper, "step", ruin_the_last_epoch)
