@@ -1,0 +1,24 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: run test gpu
+
+# The whole pipeline, on the settings in params.yaml: at first, the demo.
+run: .venv/installed
+	.venv/bin/dvc repro
+
+test: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/pytest -q -n 2 --dist worksteal
+
+# Uses the active Python, so that a machine's own CUDA build of torch serves.
+gpu:
+	$(PYTHON) -m pytest -q tests/gpu
+	$(PYTHON) -m stages.cli bench --random-weights
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[test]"
+	touch $@

@@ -1,0 +1,139 @@
+"""Training steps, and the loader that feeds them."""
+
+import math
+import random
+from dataclasses import replace
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+
+from model.preprocessing import Preprocessor
+from pipeline.shards.catalog import read_catalog
+from pipeline.shards.manifest import TRAIN, count_views, read_manifest
+from stages.bench.meters import Work, alternate, clock, giga_macs, peak_gigabytes, ratios, spread
+from stages.bench.plain import augment_with_pillow
+from stages.bench.workload import Photo, Subject
+from stages.errors import UsageError
+from stages.training.batches import EpochReader, Pass
+from stages.training.plan import plan_epoch
+from stages.training.stepper import Stepper
+
+TOGETHER, LOADED_STEPS = 4, 8
+LONG_RUN = 10**6  # steps: AttBalance acts at the first of them, and is over after the last
+BOX = (0.2, 0.2, 0.7, 0.8)
+
+
+def _one_pass(prepare: Preprocessor, photos: list[Photo], size: int, together: int) -> list[Pass]:
+    # As in training, a step's pictures have much the same shape: here, that of the first.
+    frames = [prepare.picture(photo.pixels()) for photo in photos]
+    grids = [sorted(picture.frame.grid(1)) for picture in frames]
+    alike = [n for n, grid in enumerate(grids) if grid == grids[0]]
+    chosen = list(islice(cycle(alike), math.ceil(size / together)))
+    owners = [row // together for row in range(size)]
+    pools = (photos[chosen[owner]].phrases for owner in owners)
+    phrases = [pool[row % len(pool)] for row, pool in enumerate(pools)]
+    batch = prepare.batch([frames[n] for n in chosen], owners, phrases)
+    return [Pass(batch, torch.tensor([BOX] * size), torch.full((size,), 0.3), [size])]
+
+
+def steps(
+    subject: Subject, accelerator: Accelerator, photos: list[Photo], size: int, rounds: int
+) -> dict[str, Any]:
+    grounder, device = subject.grounder(), subject.device
+    stepper = Stepper(grounder.host.train(), subject.settings(), accelerator)
+    prepare = grounder.preprocessor
+    padded = replace(prepare, config=replace(prepare.config, padding="keep"))
+
+    def side(preprocessor: Preprocessor, together: int, step: int = 0) -> Work:
+        return partial(
+            stepper.step, _one_pass(preprocessor, photos, size, together), step, LONG_RUN
+        )
+
+    one, four, kept, bare = "one a picture", "four a picture", "padding kept", "no AttBalance"
+    sides = {
+        kept: side(padded, 1),
+        one: side(prepare, 1),
+        four: side(prepare, TOGETHER),
+        bare: side(prepare, 1, step=LONG_RUN),
+    }
+    sides[bare]()  # makes the optimiser's state, which would count in the first peak
+    peaks = {name: peak_gigabytes(sides[name], device) for name in (kept, one, four)}
+    seconds = alternate(sides, rounds, device, "training")
+    added = [100 * (on / off - 1) for on, off in zip(seconds[one], seconds[bare], strict=True)]
+    return {
+        **{f"{n}, expressions/s": spread([size / each for each in seconds[n]]) for n in sides},
+        **{f"{n}, x {kept}": ratios(seconds[kept], seconds[n]) for n in (one, four)},
+        "AttBalance adds, %": spread(added),
+        **{f"{name}, peak GB beside weights and optimiser": peak for name, peak in peaks.items()},
+    }
+
+
+def cost(
+    subject: Subject, accelerator: Accelerator, photos: list[Photo], size: int
+) -> dict[str, Any]:
+    """A model's size, one real training step, and its arithmetic on these photos."""
+    grounder = subject.grounder()
+    host, prepare = grounder.host, grounder.preprocessor
+    stepper = Stepper(host.train(), subject.settings(), accelerator)
+    began = clock(subject.device)
+    figures = stepper.step(_one_pass(prepare, photos, size, 1), 0, LONG_RUN)
+    seconds = clock(subject.device) - began
+    if not stepper.is_finite({name: value.item() for name, value in figures.items()}):
+        raise UsageError("the training step's loss or gradient is not finite")
+    pictures = [prepare.picture(photo.pixels()) for photo in photos]
+    owners = [n for n, photo in enumerate(photos) for _ in photo.phrases]
+    phrases = [phrase for photo in photos for phrase in photo.phrases]
+    found = {
+        "M parameters": sum(weight.numel() for weight in host.parameters()) / 1e6,
+        "M trained": sum(weight.numel() for weight in stepper.weights) / 1e6,
+        "first step, s an expression": seconds / size,
+    }
+    host = accelerator.unwrap_model(host, keep_fp32_wrapper=False).eval()
+    alone = prepare.batch(pictures[:1], [0], phrases[:1])
+    shared = prepare.batch(pictures[:1], [0] * owners.count(0), phrases[: owners.count(0)])
+    return found | {
+        "G multiply-accumulates, one phrase": giga_macs(host, alone),
+        f"G multiply-accumulates, each of {len(shared.owners)} phrases": giga_macs(host, shared),
+    }
+
+
+def loader(subject: Subject, shards: Path, rounds: int) -> dict[str, Any]:
+    """On one core: stored views, against decoding and augmenting each expression."""
+    manifest, settings, prepare = (
+        read_manifest(shards),
+        subject.settings(),
+        subject.grounder().preprocessor,
+    )
+    catalog = read_catalog(shards, TRAIN, count_views(manifest, TRAIN) - 1)
+    plan = plan_epoch(catalog, settings, 0, prepare.patch)
+    reader = EpochReader(catalog, plan, settings, manifest["recipe"], prepare, 0, 0, 0, 1)
+    count = min(len(plan.rows), LOADED_STEPS * plan.batch_size)
+    originals = read_catalog(shards, TRAIN, 0)
+
+    def with_pillow() -> None:
+        rng = random.Random(0)
+        for row in originals.expressions[plan.rows[:count]]:
+            jpeg, sample = originals.load(row["sample"])
+            phrase = sample["refs"][row["ref"]]["sentences"][row["sentence"]]["text"]
+            augment_with_pillow(jpeg, phrase, settings.model.image_size, rng)
+
+    def stored() -> None:
+        for _ in islice(reader(0, 1), LOADED_STEPS):
+            pass
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        stored()
+        sides: dict[str, Work] = {"ours": stored, "Pillow": with_pillow}
+        seconds = alternate(sides, rounds, torch.device("cpu"), "loader")
+    finally:
+        torch.set_num_threads(threads)
+    return {
+        **{f"{n}, expressions/s": spread([count / each for each in seconds[n]]) for n in sides},
+        "ours, x Pillow": ratios(seconds["Pillow"], seconds["ours"]),
+    }

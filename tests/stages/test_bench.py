@@ -1,0 +1,49 @@
+"""The benchmark's plumbing and its counts. No test here depends on how long anything takes."""
+
+import json
+
+import pytest
+import torch
+from models import make_batch, make_host
+from workspaces import call
+
+from stages.bench.meters import giga_macs, peak_gigabytes, ratios
+
+
+def test_every_part_runs_and_reports_its_spread(trained):
+    tiny = ("--preset", "tob-tiny", "--baseline", "tob-tiny", "--shards", "data/shards")
+    said = call(trained, "tobvg", "bench", *tiny, "--rounds", "2", "--json").stdout
+    found = json.loads(said[said.index("{") : said.rindex("}") + 1])
+    assert list(found)[1:] == ["evaluation", "latency", "training", "loader", "table5", "cost"]
+    assert found["conditions"]["data"] == "demo-val"
+    speed = found["evaluation"]["ours, x baseline"]
+    assert 0 < speed["min"] <= speed["median"] <= speed["max"]
+    counts = [value for name, value in found["table5"].items() if "multiply" in name]
+    assert len(counts) == 5 and counts[1:4] == sorted(counts[1:4], reverse=True)
+
+
+def test_multiply_accumulates_by_hand():
+    def count(**changes):
+        full = {"vision_encoder": "scratch:dinov2-base", "image_size": 518, "tob__enabled": False}
+        with torch.device("meta"):
+            host, preprocessor = make_host(**full, **changes)
+        return giga_macs(host, make_batch(preprocessor, [(48, 64)], [0], ["a"]))
+
+    def dinov2(tokens):
+        return (12 * (12 * 768**2 * tokens + 2 * tokens**2 * 768) + 588 * 768 * tokens) / 1e9
+
+    assert count(padding="keep") == pytest.approx(dinov2(1370), rel=0.005)
+    assert count() == pytest.approx(dinov2(1037), rel=0.005)
+
+
+def test_peak_memory_is_what_is_held_at_once():
+    def work():
+        for _ in range(3):
+            pair = torch.ones(250_000), torch.ones(500_000)
+            del pair
+
+    assert peak_gigabytes(work, torch.device("cpu")) == pytest.approx(0.003, rel=0.01)
+
+
+def test_ratios_pair_the_rounds():
+    assert ratios([2, 9, 8], [1, 3, 2]) == {"median": 3, "min": 2, "max": 4}
