@@ -48,5 +48,8 @@ class ModelConfig:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "ModelConfig":
-        sections = {"tob": TobConfig(**values["tob"]), "rival": RivalConfig(**values["rival"])}
+        sections: dict[str, Any] = {
+            "tob": TobConfig(**values["tob"]),
+            "rival": RivalConfig(**values["rival"]),
+        }
         return cls(**values | sections)

@@ -45,6 +45,7 @@ class Encoders:
     ) -> None:
         self.config, self.saved = config, saved
         self.checkpoint_was_read = False
+        self.tokenizer: Any
         source = str(saved or config.text_encoder)
         with _loading("text_encoder", source):
             if saved:

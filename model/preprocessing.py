@@ -59,7 +59,7 @@ class Preprocessor:
     ) -> Picture:
         """Resize a uint8 [height, width, 3] array and give it its frame."""
         frame = self.frame(rgb.shape[1], rgb.shape[0], scale, rng)
-        pixels = torch.from_numpy(np.require(rgb, requirements="CW")).permute(2, 0, 1)
+        pixels = torch.from_numpy(np.require(rgb, requirements=["C", "W"])).permute(2, 0, 1)
         size = (frame.height, frame.width)
         resized = functional.interpolate(pixels[None], size, mode="bilinear", antialias=True)
         return Picture(resized[0], frame)

@@ -57,7 +57,8 @@ class QrNet(Host):
         self, pictures: Sequence[Picture], plans: Plans | None = None
     ) -> list[Encoded]:
         """Swin's first stage: the text gates every later one."""
-        canvases, rows = normalised_canvases(pictures), {}
+        canvases = normalised_canvases(pictures)
+        rows: dict[int, Tensor] = {}
         for group in same_shapes(pictures):
             cells, grid = self.vision_encoder.embeddings(torch.stack([canvases[n] for n in group]))
             rows.update(zip(group, self._run_stage(0, cells, grid).unbind(), strict=True))
@@ -68,7 +69,7 @@ class QrNet(Host):
     ) -> HostOutput:
         text = read_text(self.text_encoder, batch)[0]
         pictures = [batch.pictures[owner] for owner in batch.owners]
-        by_row = {}
+        by_row: dict[int, Tensor] = {}
         for group in same_shapes(pictures):
             cells = torch.stack([encoded[batch.owners[row]]["stage1"] for row in group])
             grid = pictures[group[0]].frame.grid(self.vision_encoder.config.patch_size)

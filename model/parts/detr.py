@@ -31,7 +31,7 @@ class DetrTrunk(Trunk):
         self.vision_encoder: Any = encoders.load(
             "vision_encoder", source="scratch:resnet-50" if whole_detr else None
         )
-        stages = self.vision_encoder.encoder.stages
+        stages: Any = self.vision_encoder.encoder.stages
         self.patch, self.depth = 4 * 2 ** (len(stages) - 1), config.encoder_layers
         self.width = config.width
         self.projection = nn.Linear(self.vision_encoder.config.hidden_sizes[-1], config.width)
@@ -65,7 +65,8 @@ class DetrTrunk(Trunk):
         return self._parameters_to(self.last_shared)
 
     def embed(self, pictures: Sequence[Picture]) -> Tensor:
-        canvases, rows = normalised_canvases(pictures), {}
+        canvases = normalised_canvases(pictures)
+        rows: dict[int, Tensor] = {}
         for group in same_shapes(pictures):
             pixels = torch.stack([canvases[index] for index in group])
             maps = recomputed(self.gradient_checkpointing, self._resnet, pixels)

@@ -43,7 +43,7 @@ def _groups(scene: Scene) -> dict[str, list[Figure]]:
     """The figures that each noun phrase fits."""
     groups: dict[str, list[Figure]] = {}
     for figure in scene.figures:
-        for noun in (f"{figure.colour} {figure.shape}", f"{figure.colour} shape", figure.shape):
+        for noun in (f"{figure.colour} {figure.shape}", f"{figure.colour} shape"):
             groups.setdefault(noun, []).append(figure)
     return groups
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ..descriptions import DemoDescription
 
-# Unlike even within one small patch: a miniature learns outlines alone far too slowly.
 SHAPES = ("square", "ring", "flag")
 # Far apart in hue, so that a change of brightness or contrast never turns one into another.
 COLOURS = {
@@ -16,7 +15,6 @@ COLOURS = {
     "purple": (200, 60, 220),
 }
 SHORT_SIDE = (0.66, 0.88)
-TWIN_PROBABILITY = 0.5
 GAP = 2
 
 
@@ -58,14 +56,12 @@ def make_scene(demo: DemoDescription, seed: int, image_id: int) -> Scene:
 
 
 def _choose_looks(count: int, rng: random.Random) -> list[tuple[str, str]]:
-    """The second figure is the first's twin, or shares its colour or shape."""
-    looks = [(colour, shape) for colour in COLOURS for shape in SHAPES]
-    first = looks.pop(rng.randrange(len(looks)))
-    second = first
-    if rng.random() >= TWIN_PROBABILITY:
-        second = rng.choice([look for look in looks if look[0] == first[0] or look[1] == first[1]])
-        looks.remove(second)
-    return [first, second, *rng.sample(looks, count - 2)]
+    """The second figure is the first's twin, and the others each have a colour of their own.
+
+    So no phrase hangs on shape alone, which a miniature takes far longer than colour to learn.
+    """
+    looks = [(colour, rng.choice(SHAPES)) for colour in rng.sample(list(COLOURS), count - 1)]
+    return [looks[0], *looks]
 
 
 def _place(

@@ -66,7 +66,7 @@ def edit_params(path: Path, values: dict[str, Any]) -> None:
 def back_up(path: Path) -> Path:
     """Copy `path` to a name that no earlier copy has."""
     names = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
-    return shutil.copy(path, next(name for name in names if not name.exists()))
+    return Path(shutil.copy(path, next(name for name in names if not name.exists())))
 
 
 def nest(values: dict[str, Any]) -> dict[str, Any]:

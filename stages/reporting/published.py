@@ -20,6 +20,10 @@ WITH_METHODS = {
     "attbalance": "with AttBalance alone",
     "tob+attbalance": "with both ToB and AttBalance",
 }
+AUGMENTATION = (
+    "Augmentation never cuts the box, spares more sentences from crops and flips, "
+    "and jitters less where a sentence names a colour."
+)
 SWITCHES = tuple(f"{section}enabled" for section in METHODS.values())
 # With any of these changed, a run is another system and not a departure from this one.
 PARTS = {
@@ -71,7 +75,7 @@ def compare(
     changed = [(key, run.get(key), wanted[key]) for key in _differing(run, wanted)]
     changed += _scoring_changes(run, wanted, evaluate)
     departures = [Departure(key, _show(ours), _show(paper)) for key, ours, paper in changed]
-    notes = _preset_notes(preset)
+    notes = [*_preset_notes(preset), *training["departures"], AUGMENTATION]
     if unusable := scored_source["unusable_expressions"]:
         notes.append(f"{unusable:,} expressions of the official data were unusable and left out.")
 
@@ -104,7 +108,6 @@ def _to_the_letter(preset: str, run: dict[str, Any]) -> dict[str, Any]:
     """The settings that `tobvg preset PRESET paper` sets, and the defaults that papers assume."""
     wanted = expand(preset, run)
     wanted |= expand("paper", run | wanted)
-    wanted.pop("departs", None)
     for key in ("shards.crop", "shards.flip"):
         if wanted.get(key) is None:
             wanted[key] = UNSET_PROBABILITY

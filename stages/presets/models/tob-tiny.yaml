@@ -20,6 +20,6 @@ train:
   lr: 1.0e-3
   lr_pretrained: 1.0e-3
   warmup: 0.05
-  lr_drop: 0.8
+  schedule: cosine
   clip: 1.0
   min_scale: 1.0
