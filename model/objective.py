@@ -8,8 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import boxes
-from .attbalance import attbalance_loss, attention_log_probabilities, mass_in_box, relative_rho
-from .coverage import Coverage
+from .attbalance import attbalance_loss, mass_in_box, relative_rho
 from .host import Host, HostOutput
 
 
@@ -21,7 +20,6 @@ class AttBalanceConfig:
     dat: bool
     layers: int
     map: str = "logits"  # what is averaged over the heads: logits (Eq. 1) or probabilities
-    fill: float = 0.0  # the weight of `fill_loss`, which is not in the paper
 
 
 @dataclass(frozen=True)
@@ -86,9 +84,6 @@ class Objective:
                 dat=balance.dat,
             )
             total = loss.total
-            if balance.fill:
-                figures["loss/fill"] = fill_loss(logits[last], box_mask, output.coverage)
-                total = total + balance.fill * figures["loss/fill"]
             first = len(mass) - len(rho) + 1
             figures |= {
                 "loss/rac": loss.rac,
@@ -107,17 +102,6 @@ class Objective:
             figures[f"gate_mean/layer{merge.layer}"] = mean
             figures[f"gate_spread/layer{merge.layer}"] = variance.sqrt()
         return total, {name: value.detach().mean() for name, value in figures.items()}
-
-
-def fill_loss(logits: Tensor, box_mask: Tensor, coverage: Coverage) -> Tensor:
-    """KL from attention that fills the box evenly, summed over layers.
-
-    RAC is content with one token inside the box; this makes the map show the object's extent.
-    """
-    inside = box_mask * coverage.token_area
-    even = inside / inside.sum(dim=1, keepdim=True).clamp_min(boxes.TINY_AREA)
-    log_attention = attention_log_probabilities(logits, coverage.valid)
-    return (even.xlogy(even) - even * log_attention).sum(dim=(0, 2)).mean()
 
 
 def _as_one_head(logits: Tensor, valid: Tensor) -> Tensor:

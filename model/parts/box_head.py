@@ -10,6 +10,7 @@ from ..coverage import Coverage
 from ..tensors import at_least_fp32, without_autocast
 
 PRIOR_MARGIN = 1e-3
+REFOCUS_ROUNDS, FIRST_FOCUS = 2, 0.35  # the latter as a share of the canvas
 
 
 class BoxHead(nn.Module):
@@ -32,14 +33,32 @@ class BoxHead(nn.Module):
         with without_autocast(queries.device):
             raw = self.output(self.hidden(at_least_fp32(queries)))
             if self.prior and logits is not None:
-                raw = raw + attended_box(logits, coverage).logit(PRIOR_MARGIN)
+                # Stray attention inflates the box. Training must feel that; a prediction need not.
+                refocus = 0 if self.training else REFOCUS_ROUNDS
+                raw = raw + attended_box(logits, coverage, refocus).logit(PRIOR_MARGIN)
             return raw.sigmoid()
 
 
-def attended_box(logits: Tensor, coverage: Coverage) -> Tensor:
-    """The box (cxcywh) that has the attention's mean and variance, were it filled evenly."""
+def attended_box(logits: Tensor, coverage: Coverage, refocus: int = 0) -> Tensor:
+    """The box (cxcywh) that has the attention's mean and variance, were it filled evenly.
+
+    Each of `refocus` rounds fades out attention far from the box so far, starting at the peak.
+    """
     centre, size = xyxy_to_cxcywh(coverage.patch_boxes).split(2, dim=-1)
     moments = coverage.average(torch.cat([centre, centre**2 + size**2 / 12], dim=-1))
-    shares = attention_log_probabilities(logits, coverage.valid).exp()
-    mean, square = torch.einsum("sbn,bnk->sbk", shares, moments.to(shares.dtype)).split(2, dim=-1)
-    return torch.cat([mean, (12 * (square - mean**2)).clamp_min(PRIOR_MARGIN**2).sqrt()], dim=-1)
+    log_shares = attention_log_probabilities(logits, coverage.valid)
+
+    def spanned(scores: Tensor) -> tuple[Tensor, Tensor]:
+        means = torch.einsum("sbn,bnk->sbk", scores.softmax(dim=-1), moments.to(scores.dtype))
+        variance = means[..., 2:] - means[..., :2] ** 2
+        return means[..., :2], (12 * variance).clamp_min(PRIOR_MARGIN**2).sqrt()
+
+    if not refocus:
+        return torch.cat(spanned(log_shares), dim=-1)
+    places = moments[None, ..., :2]
+    middle = places.take_along_dim(log_shares.argmax(dim=-1)[..., None, None], dim=2).squeeze(2)
+    extent = torch.full_like(middle, FIRST_FOCUS)
+    for _ in range(refocus):
+        distance = (places - middle.unsqueeze(2)) / extent.unsqueeze(2)
+        middle, extent = spanned(log_shares - (distance**4).sum(dim=-1) / 2)
+    return torch.cat([middle, extent], dim=-1)

@@ -97,7 +97,6 @@ class AttBalance(Section):
     momentum: Fraction
     until: Fraction
     map: Literal["logits", "probabilities"]
-    fill: Weight
     then_last_box_only: bool
 
 

@@ -21,7 +21,8 @@ DEVICES = [
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", host_names())
 def test_boxes_agree_with_the_cpus_in_fp32_and_roughly_in_bf16(name, device):
-    host, preprocessor = make_host(f"{name}-tiny", tob__r=0)  # a near tie may merge either way
+    # No merges and no attention peak: a near tie may fall either way.
+    host, preprocessor = make_host(f"{name}-tiny", tob__r=0, box_prior="none")
 
     def corners(precision):
         found = Grounder(host, preprocessor.tokenizer, precision).predict(noise(48, 64), PHRASES)

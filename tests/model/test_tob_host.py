@@ -173,6 +173,16 @@ def test_even_attention_over_a_box_gives_that_box():
     assert found.flatten().tolist() == pytest.approx([0.625, 0.25, 0.75, 0.5], abs=1e-5)
 
 
+def test_refocusing_ignores_stray_attention_far_from_the_peak():
+    coverage = Coverage.unmerged(patch_boxes(Frame(100, 100, 0, 0, 100, 100), 10)[None])
+    shares = coverage.box_mask(torch.tensor([[0.1, 0.1, 0.3, 0.3]]))
+    shares[0, -1] = 0.5
+    logits = shares.clamp_min(1e-20).log()[None, :, None]
+    assert attended_box(logits, coverage)[..., 2:].min() > 0.8
+    found = attended_box(logits, coverage, refocus=2)
+    assert found.flatten().tolist() == pytest.approx([0.2, 0.2, 0.2, 0.2], abs=0.005)
+
+
 def test_sine_positions_by_hand():
     y, x = torch.pi / 2, torch.pi
     expected = [f(angle) for angle in (y, y / 100, x, x / 100) for f in (np.sin, np.cos)]

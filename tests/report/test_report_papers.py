@@ -33,6 +33,7 @@ def run(*presets, changes=(), official=True, earlier=(), scored=None, excluded=0
     training = {
         "settings": settings,
         "shards": {"source": source, "recipe": recipe},
+        "departures": ["Started random."],
         "pictures": [{"datasets": list(earlier)}, {"datasets": datasets}],
         "expressions": 1,
     }
@@ -108,7 +109,7 @@ def test_a_presets_own_departures_are_listed_with_those_it_inherits(tmp_path, mo
         values = read_yaml(file) | {"departs": [sentence]}
         file.write_text(json.dumps(values))
     found = compare(*run("refcoco", "tob", "paper"))
-    assert (found.notes, found.departures) == (["One.", "Two."], [])
+    assert (found.notes[:3], found.departures) == (["One.", "Two.", "Started random."], [])
 
 
 @pytest.mark.parametrize("preset", sorted(set(PUBLISHED["presets"]) & set(library.preset_files())))

@@ -4,4 +4,4 @@ data:
   datasets: []
   annotations: pipeline/sources/demo.yaml
   images: pipeline/sources/demo.yaml
-shards: {views: 4}
+shards: {views: 2}

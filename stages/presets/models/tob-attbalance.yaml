@@ -44,7 +44,6 @@ loss:
     momentum: 0.9
     until: 1.0
     map: logits
-    fill: 0.0
     then_last_box_only: false
 train:
   epochs: 90

@@ -14,7 +14,7 @@ model:
   tob: {r: 4, layers: [2, 3], width: 64}
 loss: {attbalance: {layers: 3}}
 train:
-  epochs: 5
+  epochs: 3
   batch_size: 40
   expressions_per_image: 5
   lr: 1.0e-3

@@ -4,7 +4,6 @@ model:
   padding: keep
   box_prior: none
   tob: {gate: literal}
-loss: {attbalance: {fill: 0.0}}
 train:
   views: online
   expressions_per_image: 1
