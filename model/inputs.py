@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -67,9 +68,24 @@ class Batch:
     def pin_memory(self) -> "Batch":
         return self._map(lambda tensor: tensor.pin_memory())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave a loader process as one buffer: each tensor sent holds a file open."""
+        pixels = torch.cat([picture.pixels.permute(1, 2, 0).flatten() for picture in self.pictures])
+        frames = [picture.frame for picture in self.pictures]
+        return _unpack, (pixels, frames, self.owners, self.token_ids, self.token_valid)
+
     def _map(self, move: Callable[[Tensor], Tensor]) -> "Batch":
         pictures = [replace(picture, pixels=move(picture.pixels)) for picture in self.pictures]
         return Batch(pictures, self.owners, move(self.token_ids), move(self.token_valid))
+
+
+def _unpack(pixels: Tensor, frames: list[Frame], *rest: Any) -> Batch:
+    parts = pixels.split([3 * frame.height * frame.width for frame in frames])
+    pictures = [
+        Picture(part.view(frame.height, frame.width, 3).permute(2, 0, 1), frame)
+        for part, frame in zip(parts, frames, strict=True)
+    ]
+    return Batch(pictures, *rest)
 
 
 def normalised_canvases(pictures: Sequence[Picture]) -> list[Tensor]:

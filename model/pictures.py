@@ -4,11 +4,13 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from .errors import ModelError
 
 MAX_PIXELS = 100_000_000
+# Named, so that a stray EPS or PDF is never handed to an outside program.
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
 PictureSource = str | Path | bytes | Image.Image | np.ndarray
 
 
@@ -17,7 +19,8 @@ def open_picture(source: PictureSource) -> Image.Image:
     name = str(source) if isinstance(source, str | Path) else "the picture"
     try:
         if isinstance(source, str | Path | bytes):
-            with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
+            content = io.BytesIO(source) if isinstance(source, bytes) else source
+            with Image.open(content, formats=FORMATS) as file:
                 return _upright_rgb(file, name)
         return _upright_rgb(source if isinstance(source, Image.Image) else _wrap(source), name)
     except Image.DecompressionBombError:
@@ -45,7 +48,9 @@ def _upright_rgb(image: Image.Image, name: str) -> Image.Image:
         raise ModelError(f"{name} is over the limit of 100 megapixels")
     if not image.width * image.height:
         raise ModelError(f"{name} has no pixels")
-    image = ImageOps.exif_transpose(image)
+    image.load()
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # or it would copy every picture
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):  # convert() would clip these, not scale them
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:

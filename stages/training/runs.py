@@ -85,7 +85,7 @@ def choose_checkpoint(
     apart = {o: len(differences(o.identity(), identity)) for o in others if o.checkpoints()}
     # The likeliest to be wanted: the nearest unfinished run, and the nearest finished one.
     for finished in (False, True):
-        if alike := [other for other in apart if apart[other] and other.finished == finished]:
+        if alike := [other for other in apart if other.finished == finished]:
             nearest = min(alike, key=apart.__getitem__)
             print(
                 f"Not resuming the {'finished' if finished else 'unfinished'} {nearest.name}, "

@@ -31,6 +31,7 @@ from stages.training import checkpoints
 from stages.training.batches import EpochReader, Pass
 from stages.training.curves import Curves
 from stages.training.frozen_cache import FrozenCache
+from stages.training.identity import differences
 from stages.training.plan import plan_epoch
 from stages.training.runs import RunFolder
 from stages.training.selection import selection_splits, val_splits
@@ -67,9 +68,11 @@ class Trainer:
         self.stepper = Stepper(self.host, settings, accelerator, cache)
 
         self.position = checkpoints.Position()
+        self.latest = checkpoint
         self.best: Path | None = None
         if checkpoint:
             self._restore(checkpoint)
+        accelerator.wait_for_everyone()  # all have read the checkpoint before it can be pruned
         main = accelerator.is_main_process
         self.curves = Curves(self.position.curves, self.total) if main else None
         self.saved_at = time.monotonic()
@@ -171,10 +174,10 @@ class Trainer:
     def _save(self, is_best: bool = False) -> None:
         if self.accelerator.is_main_process:
             state = {**self.stepper.state_dict(), "selection": self._selection()}
-            folder = checkpoints.write_checkpoint(
+            self.latest = checkpoints.write_checkpoint(
                 self.run, self.position, state, self._save_model, self.best, is_best
             )
-            self.best = folder / checkpoints.BEST if is_best or self.best else None
+            self.best = self.latest / checkpoints.BEST if is_best or self.best else None
         self.saved_at = time.monotonic()
 
     def _save_model(self, folder: Path) -> None:
@@ -188,7 +191,9 @@ class Trainer:
         self.position, state = checkpoints.read_checkpoint(checkpoint)
         self.stepper.load_state_dict(state)
         self.position.step = min(self.position.step, self.epoch_steps)
-        if checkpoint.parent != self.run.path and self.position.epoch >= self.settings.train.epochs:
+        changed = differences(RunFolder(checkpoint.parent).identity(), self.run.identity())
+        # With no step left, the old weights would pass for the new settings' result.
+        if changed and self.position.epoch >= self.settings.train.epochs:
             raise UsageError(
                 f"train.resume_from: that run has done {self.position.epoch} epochs; "
                 "raise train.epochs, or set train.resume_from to null"
@@ -200,7 +205,8 @@ class Trainer:
             self.best = checkpoint / checkpoints.BEST
 
     def _export(self) -> None:
-        last = self.run.checkpoints()[-1] / checkpoints.MODEL
+        assert self.latest, "every epoch ends with a checkpoint"
+        last = self.latest / checkpoints.MODEL
         with atomic_folder(paths.MODEL) as folder:
             shutil.copytree(self.best or last, folder, dirs_exist_ok=True)
         self.run.finish()

@@ -128,6 +128,18 @@ def test_another_runs_checkpoint_is_kept_and_continued_only_on_purpose(train, mo
         train("train.resume_from=.checkpoints/none")
 
 
+def test_a_finished_runs_weights_can_be_had_again_without_training(train, monkeypatch, capsys):
+    train()
+    first, (finished,) = weights(), checkpoints()
+    crash_on_call(monkeypatch, Stepper, "step", 1)
+    with pytest.raises(Crash):
+        train()
+    assert f"train.resume_from={finished.parent}" in capsys.readouterr().out
+    monkeypatch.setattr(Stepper, "step", None)
+    train(f"train.resume_from={finished.parent}")
+    assert same(weights(), first)
+
+
 def test_other_code_or_data_is_named(train, workspace, monkeypatch, capsys):
     monkeypatch.setattr("stages.training.identity.CODE_ROOT", workspace)
     train("train.epochs=1")
