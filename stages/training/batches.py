@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from model.inputs import Batch, Picture
-from model.pictures import open_picture
 from model.preprocessing import Preprocessor
 from pipeline.shards.catalog import Catalog
 from stages.settings.full import Settings
@@ -69,9 +69,9 @@ class EpochReader:
                 if self.settings.model.padding == "keep":
                     scale = draw_scale(train.min_scale, rng)
                 picture = self.preprocessor.picture(image, scale, rng)
-                size = torch.tensor([record["width"], record["height"]] * 2)
+                size = np.array([record["width"], record["height"]] * 2)
                 for ref in record["refs"]:
-                    box = picture.frame.to_canvas(torch.tensor(ref["bbox_xyxy"]) / size)
+                    box = picture.frame.to_canvas(torch.from_numpy(ref["bbox_xyxy"] / size))
                     for sentence in ref["sentences"]:
                         owners.append(len(pictures))
                         phrases.append(sentence["text"])
@@ -79,7 +79,9 @@ class EpochReader:
                         ratios.append(ref["box_ratio"])
                 pictures.append(picture)
         batch = self.preprocessor.batch(pictures, owners, phrases)
-        return Pass(batch, torch.stack(targets), torch.tensor(ratios), [len(s) for s in shares])
+        return Pass(
+            batch, torch.stack(targets).float(), torch.tensor(ratios), [len(s) for s in shares]
+        )
 
     def _read_views(
         self, rows: np.ndarray, rng: np.random.Generator
@@ -88,11 +90,14 @@ class EpochReader:
         expressions = self.catalog.expressions[rows]
         jpeg, record = self.catalog.load(expressions["sample"][0])
         refs = []
-        for number in np.unique(expressions["ref"]):
+        for number in sorted(set(expressions["ref"].tolist())):
             ref = record["refs"][number]
             chosen = expressions["sentence"][expressions["ref"] == number]
             refs.append({**ref, "sentences": [ref["sentences"][n] for n in chosen]})
-        image, record = np.asarray(open_picture(jpeg)), {**record, "refs": refs}
+        # A shard's JPEG is upright RGB, and OpenCV decodes it without Pillow's two copies.
+        image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
+        assert image is not None, "the shard's checksum was right"
+        record = {**record, "refs": refs}
         if self.settings.train.views == "stored":
             return [(image, record)]
         from pipeline.augment.views import Recipe, augment_sample  # slow to import
