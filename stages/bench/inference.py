@@ -107,7 +107,7 @@ def table5(subject: Subject, photo: Photo, rounds: int) -> dict[str, Any]:
     r, early = round(TOME_RATE * tob.r), list(range(1, min(tob.layers, default=1)))
     tome = {"model.rival.method": "tome", "model.rival.r": r, "model.rival.layers": early}
     rows[f"ToMe + ToB, r {r}"] = {"model.tob.r": r, **tome}
-    square = {"model.padding": "keep", "model.tob.enabled": True, "train.cache_frozen": False}
+    square = {"model.padding": "keep", "model.tob.enabled": True}
     grounders = {}
     for name, changes in rows.items():
         try:

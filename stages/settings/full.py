@@ -143,12 +143,6 @@ class Train(Section):
             raise ValueError("a rerun deletes results/; copy the model out with `tobvg keep DIR`")
         return folder
 
-    @model_validator(mode="after")
-    def _cache_can_be_reused(self) -> Self:
-        if self.cache_frozen and (self.views == "online" or self.min_scale < 1):
-            raise ValueError("train.cache_frozen needs train.views: stored and train.min_scale: 1")
-        return self
-
 
 class Evaluate(Section):
     precision: Precision
@@ -177,8 +171,6 @@ class Settings(DataSettings):
                 f"loss.attbalance.layers ({self.loss.attbalance.layers}) "
                 f"is more than model.stages ({self.model.stages})"
             )
-        if self.train.cache_frozen and self.model.padding == "keep":
-            raise ValueError("train.cache_frozen needs model.padding: drop")
         return self
 
 

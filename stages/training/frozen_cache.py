@@ -14,18 +14,22 @@ from model.host import Encoded, Host
 from model.inputs import Frame, Picture
 from model.precision import autocast
 from model.tensors import to_device
-from stages.errors import UsageError
+from stages.settings.full import Settings
+
+
+def why_not_cached(host: Host, settings: Settings) -> str | None:
+    train = settings.train
+    if train.views == "online" or train.min_scale < 1 or settings.model.padding == "keep":
+        return "pictures are drawn anew in each epoch"
+    if any(weight.requires_grad for weight in host.picture_parameters()):
+        return "model.frozen_vision_layers does not reach the layer where the text first acts"
+    return None
 
 
 class FrozenCache:
     """Entries are named by their content, so runs share them and none can be stale."""
 
     def __init__(self, host: Host, root: Path, precision: str) -> None:
-        if any(weight.requires_grad for weight in host.picture_parameters()):
-            raise UsageError(
-                "train.cache_frozen needs model.frozen_vision_layers to reach the first of "
-                "model.tob.layers, or the last layer when ToB is off"
-            )
         self.host, self.precision = host, precision
         self.device = next(host.parameters()).device
         # ToMe's r is a share of the full square, and would not show in so small a probe.

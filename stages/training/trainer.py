@@ -30,7 +30,7 @@ from stages.settings.full import Settings
 from stages.training import checkpoints
 from stages.training.batches import EpochReader, Pass
 from stages.training.curves import Curves
-from stages.training.frozen_cache import FrozenCache
+from stages.training.frozen_cache import FrozenCache, why_not_cached
 from stages.training.identity import differences
 from stages.training.plan import plan_epoch
 from stages.training.runs import RunFolder
@@ -63,9 +63,7 @@ class Trainer:
         self.preprocessor = Preprocessor(self.host.config, self.host.patch, tokenizer)
         self.epoch_steps = math.ceil(self.record["expressions"] / settings.train.batch_size)
         self.total = self.epoch_steps * settings.train.epochs
-        features = paths.real_workspace() / FEATURES
-        cache = FrozenCache(self.host, features, precision) if settings.train.cache_frozen else None
-        self.stepper = Stepper(self.host, settings, accelerator, cache)
+        self.stepper = Stepper(self.host, settings, accelerator, self._frozen_cache())
 
         self.position = checkpoints.Position()
         self.latest = checkpoint
@@ -92,6 +90,14 @@ class Trainer:
         if self.curves:
             self.curves.close()
             self._export()
+
+    def _frozen_cache(self) -> FrozenCache | None:
+        if not self.settings.train.cache_frozen:
+            return None
+        if reason := why_not_cached(self.host, self.settings):
+            self.accelerator.print(f"Note: train.cache_frozen has no effect, because {reason}.")
+            return None
+        return FrozenCache(self.host, paths.real_workspace() / FEATURES, self.precision)
 
     def _steps(self) -> Iterator[None]:
         position, train = self.position, self.settings.train

@@ -132,9 +132,9 @@ def test_pretrained_parts_have_their_own_rate_and_can_wait(train, trained):
     assert moved.item() == pytest.approx(1e-5, rel=0.05), "Adam's first step is the rate"
 
 
-def test_cached_frozen_layers_run_once_and_change_nothing(train, monkeypatch):
-    with pytest.raises(UsageError, match="frozen_vision_layers"):
-        train("train.cache_frozen=true")
+def test_cached_frozen_layers_run_once_and_change_nothing(train, capsys):
+    train("train.cache_frozen=true")
+    assert "frozen_vision_layers" in capsys.readouterr().out and not Path(".features").exists()
     train("model.frozen_vision_layers=2", "train.cache_frozen=false")
     plain = curve("loss/total")[1]
     train("train.cache_frozen=true")

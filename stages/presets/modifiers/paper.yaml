@@ -1,5 +1,4 @@
 about: on top of a model, the papers to the letter
-shards: {views: 0}  # online augmentation reads only the original
 model:
   padding: keep
   box_prior: none
