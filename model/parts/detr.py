@@ -31,7 +31,7 @@ class DetrTrunk(Trunk):
         self.vision_encoder: Any = encoders.load(
             "vision_encoder", source="scratch:resnet-50" if whole_detr else None
         )
-        stages: Any = self.vision_encoder.encoder.stages
+        stages: Any = self.vision_encoder.get_submodule("encoder.stages")
         self.patch, self.depth = 4 * 2 ** (len(stages) - 1), config.encoder_layers
         self.width = config.width
         self.projection = nn.Linear(self.vision_encoder.config.hidden_sizes[-1], config.width)
