@@ -58,7 +58,7 @@ def test_a_second_merge_is_traced_back_to_the_patches(weighted):
     assignment = torch.tensor([[2, 0, 1, 2, 3]])
     weights = torch.tensor([[0.0, 0.25, 0.5, 0.75, 1.0]], dtype=torch.bfloat16)
     merge = Merge(
-        8, assignment, before, before.merged(assignment, 4), weights if weighted else None
+        "tob", 8, assignment, before, before.merged(assignment, 4), weights if weighted else None
     )
     found = merge_maps(merge, 0, FULL)
     assert (found.layer, found.tokens_before, found.tokens_after) == (8, 5, 4)

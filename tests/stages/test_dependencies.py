@@ -47,11 +47,12 @@ def test_a_stage_declares_exactly_the_code_that_it_imports(name):
 def test_a_stage_declares_every_file_that_it_reads(workspace):
     # Code is held above; the rest are settings, git's and DVC's own files, and checkpoints.
     exempt = ("params.yaml", "dvc.yaml", ".git", ".dvc", ".checkpoints")
+    settings = flatten(read_yaml(PARAMS))
     for name, stage in STAGES.items():
         lines = call(workspace, sys.executable, "-c", TRACE, name).stdout.splitlines()
         read = [line[5:] for line in lines if line.startswith("READ ")]
         own = [*stage["deps"], *stage["outs"], *stage.get("metrics", []), *exempt]
-        own += ["pipeline/sources/demo.yaml"] * any("${data." in path for path in stage["deps"])
+        own = [settings[path[2:-1]] if path.startswith("${") else path for path in own]
         data = [path for path in read if not path.endswith((".py", ".pyc"))]
         assert data and [path for path in data if not path.startswith(tuple(own))] == [], name
 

@@ -111,7 +111,7 @@ def steps_logged():
 def test_another_runs_checkpoint_is_kept_and_continued_only_on_purpose(train, monkeypatch, capsys):
     crash_on_call(monkeypatch, Stepper, "step", 6)
     with pytest.raises(Crash):
-        train("train.lr_drop=1", "train.warmup=0", "train.keep=last")
+        train("train.schedule=step", "train.lr_drop=1", "train.warmup=0", "train.keep=last")
     (theirs,) = checkpoints()
     train("train.epochs=3")
     unbroken, said = weights(), capsys.readouterr().out
