@@ -1,4 +1,7 @@
 # Each stage lists exactly the code that it imports; a test holds this.
+#
+# `accelerate launch` sets OMP_NUM_THREADS to 1 where you have not, so TOBVG_THREADS carries your
+# own value past it. The short spin keeps runs that share cores from stalling each other.
 stages:
   download_refs:
     cmd: python -m stages.download_refs
@@ -129,7 +132,7 @@ stages:
       - data/shards
 
   train:
-    cmd: accelerate launch --quiet -m stages.train
+    cmd: env TOBVG_THREADS=$OMP_NUM_THREADS GOMP_SPINCOUNT=2000 accelerate launch --quiet -m stages.train
     deps:
       - data/shards
       - ${train.init_from}
@@ -195,7 +198,7 @@ stages:
       - results/curves
 
   evaluate:
-    cmd: accelerate launch --quiet -m stages.evaluate
+    cmd: env TOBVG_THREADS=$OMP_NUM_THREADS GOMP_SPINCOUNT=2000 accelerate launch --quiet -m stages.evaluate
     deps:
       - data/shards
       - results/model

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import psutil
 import torch
 from accelerate import Accelerator, PartialState
 from accelerate.utils import DistributedType
@@ -29,6 +30,9 @@ def accelerated(precision: str) -> Iterator[tuple[Accelerator, str]]:
             f"Accelerate is configured for {accelerator.distributed_type.value}; "
             "tobvg keeps whole weights in each process, so choose plain multi-GPU"
         )
+    alone_on_a_cpu = accelerator.device.type == "cpu" and accelerator.num_processes == 1
+    if alone_on_a_cpu and os.environ.get("TOBVG_THREADS") == "":  # see dvc.yaml
+        torch.set_num_threads(min(_usable_cores(), psutil.cpu_count(logical=False) or 1))
     yield accelerator, precision
     accelerator.end_training()
 
@@ -39,5 +43,8 @@ def count_workers(wanted: int | None, device: torch.device) -> int:
         return wanted
     if device.type == "cpu":
         return 0
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(MOST_WORKERS, (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return min(MOST_WORKERS, _usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from typing import Any
 
+import torch
 from accelerate.utils import broadcast_object_list
 
 from pipeline.shards.manifest import read_manifest
@@ -26,7 +27,7 @@ def main() -> None:
             start = [folder, choose_checkpoint(folder, identity, settings.train.resume_from)]
             print(
                 f"Training on {accelerator.num_processes} process(es), "
-                f"{accelerator.device.type}, {precision}.",
+                f"{accelerator.device.type}, {precision}, {torch.get_num_threads()} thread(s).",
                 flush=True,
             )
         folder, checkpoint = broadcast_object_list(start)

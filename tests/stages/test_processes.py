@@ -1,8 +1,10 @@
 """Several real processes, started as a user would start them."""
 
+import os
 import socket
 import subprocess
 
+import psutil
 import pytest
 from outputs import curve, same, weights
 from workspaces import call, environment, read_json, read_lines
@@ -62,3 +64,11 @@ def test_evaluation_on_several_processes_counts_each_expression_once(workspace, 
         assert [line["sentence_id"] for line in ours] == [line["sentence_id"] for line in alone]
         for first, second in zip(ours, alone, strict=True):
             assert first["bbox_xyxy"] == pytest.approx(second["bbox_xyxy"], abs=0.01)
+
+
+def test_a_run_alone_on_a_cpu_uses_its_cores_unless_told_otherwise(workspace, change):
+    change("train.epochs=1")
+    cores = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False))
+    unset = ("env", "-u", "OMP_NUM_THREADS")
+    assert f" {cores} thread(s)" in call(workspace, *unset, "dvc", "repro", "train").stdout
+    assert " 1 thread(s)" in call(workspace, "dvc", "repro", "--force", "-s", "train").stdout
