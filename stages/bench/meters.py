@@ -1,5 +1,6 @@
 """Measures time, memory and arithmetic."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -52,6 +53,7 @@ def peak_gigabytes(work: Work, device: torch.device) -> float:
         before = torch.cuda.memory_allocated(device)
         work()
         return (torch.cuda.max_memory_allocated(device) - before) / 1e9
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as recording:
         work()
     recorded: Any = recording.profiler
