@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .cpu_linear import dot_products
 from .errors import ModelError
 from .tensors import at_least_fp32, to_device, without_autocast
 
@@ -39,7 +40,7 @@ def pair_similarity(features: Tensor) -> Tensor:
     with without_autocast(features.device):
         unit = functional.normalize(at_least_fp32(features), dim=-1)
         unit = unit.half() if half else unit
-        return at_least_fp32(unit[:, ::2] @ unit[:, 1::2].mT)
+        return at_least_fp32(dot_products(unit[:, ::2], unit[:, 1::2]))
 
 
 @torch.no_grad()

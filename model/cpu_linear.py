@@ -29,18 +29,29 @@ class Linear(nn.Linear):
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if (
+    if _suits_onednn(inputs, weight):
+        return _OneDnnLinear.apply(inputs, weight, bias)
+    return functional.linear(inputs, weight, bias)
+
+
+def dot_products(first: Tensor, second: Tensor) -> Tensor:
+    """Each row of `first` [B, M, D] with each of `second` [B, N, D], as [B, M, N]."""
+    if _suits_onednn(first[0], second[0]):
+        return torch.stack([linear(a, b.contiguous()) for a, b in zip(first, second, strict=True)])
+    return first @ second.mT
+
+
+def _suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
+    return (
         not torch.compiler.is_compiling()
         and AVAILABLE
         and inputs.device.type == "cpu"
         and inputs.dtype == weight.dtype == torch.float32
         and inputs.ndim > 1
         and weight.numel() >= SMALLEST_LAYER
-        and torch.backends.mkldnn.enabled
+        and bool(torch.backends.mkldnn.enabled)
         and not torch.is_autocast_enabled("cpu")
-    ):
-        return _OneDnnLinear.apply(inputs, weight, bias)
-    return functional.linear(inputs, weight, bias)
+    )
 
 
 def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

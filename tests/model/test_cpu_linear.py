@@ -1,7 +1,7 @@
 import torch
 from torch.nn import functional
 
-from model.cpu_linear import linear
+from model.cpu_linear import dot_products, linear
 
 
 def test_values_and_gradients_are_those_of_torch():
@@ -15,3 +15,9 @@ def test_values_and_gradients_are_those_of_torch():
         output = function(leaves[0][:, 1:], *leaves[1:])
         results.append((output, *torch.autograd.grad(output, leaves, upstream)))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_dot_products_of_interleaved_rows():
+    rows = torch.randn(2, 401, 400, generator=torch.Generator().manual_seed(0))
+    first, second = rows[:, ::2], rows[:, 1::2]
+    torch.testing.assert_close(dot_products(first, second), first @ second.mT, atol=1e-4, rtol=1e-4)
