@@ -76,10 +76,12 @@ class Host(nn.Module, ABC):
 
     def pretrained_parameters(self) -> list[nn.Parameter]:
         """The weights that were loaded and not drawn at random; they have their own rate."""
-        found = self.encoders().values()
-        names = (getattr(self.config, role) for role in self.encoders())
-        loaded = [part for part, name in zip(found, names, strict=True) if is_pretrained(name)]
-        return [weight for part in loaded for weight in part.parameters()]
+        return [
+            weight
+            for role, encoder in self.encoders().items()
+            if is_pretrained(getattr(self.config, role))
+            for weight in encoder.parameters()
+        ]
 
     def departures(self) -> list[str]:
         """How what was really loaded differs from the published system."""

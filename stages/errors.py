@@ -10,6 +10,11 @@ class UsageError(ValueError):
     user_facing = True
 
 
+def is_user_facing(error: Exception) -> bool:
+    # A marker, not a base class: `pipeline` and `model` share no code.
+    return isinstance(error, OSError) or getattr(error, "user_facing", False)
+
+
 def run(main: Callable[[], None]) -> None:
     """Call `main`. Anything but a user's mistake is a bug and keeps its traceback."""
     try:
@@ -17,7 +22,6 @@ def run(main: Callable[[], None]) -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
-        # A marker, not a base class: `pipeline` and `model` share no code.
-        if isinstance(error, OSError) or getattr(error, "user_facing", False):
+        if is_user_facing(error):
             sys.exit(f"error: {error}")
         raise

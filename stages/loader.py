@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from stages.errors import is_user_facing
+
 Item = TypeVar("Item")
 GRACE_SECONDS = 60
 
@@ -23,7 +25,7 @@ class _Parts(IterableDataset[Any], Generic[Item]):
         try:
             yield from self.produce(*((worker.id, worker.num_workers) if worker else (0, 1)))
         except Exception as error:
-            if not (isinstance(error, OSError) or getattr(error, "user_facing", False)):
+            if not is_user_facing(error):
                 raise
             yield error  # raising it here would fold a traceback into its message
 

@@ -75,7 +75,7 @@ def steps(
 def cost(
     subject: Subject, accelerator: Accelerator, photos: list[Photo], size: int
 ) -> dict[str, Any]:
-    """A model's size, one real training step, and its arithmetic on these photos."""
+    """A model's size, one real training step, and its arithmetic on the first photo."""
     grounder = subject.grounder()
     host, prepare = grounder.host, grounder.preprocessor
     stepper = Stepper(host.train(), subject.settings(), accelerator)
@@ -84,20 +84,18 @@ def cost(
     seconds = clock(subject.device) - began
     if not stepper.is_finite({name: value.item() for name, value in figures.items()}):
         raise UsageError("the training step's loss or gradient is not finite")
-    pictures = [prepare.picture(photo.pixels()) for photo in photos]
-    owners = [n for n, photo in enumerate(photos) for _ in photo.phrases]
-    phrases = [phrase for photo in photos for phrase in photo.phrases]
+    pictures, phrases = [prepare.picture(photos[0].pixels())], photos[0].phrases
     found = {
         "M parameters": sum(weight.numel() for weight in host.parameters()) / 1e6,
         "M trained": sum(weight.numel() for weight in stepper.weights) / 1e6,
         "first step, s an expression": seconds / size,
     }
     host = accelerator.unwrap_model(host, keep_fp32_wrapper=False).eval()
-    alone = prepare.batch(pictures[:1], [0], phrases[:1])
-    shared = prepare.batch(pictures[:1], [0] * owners.count(0), phrases[: owners.count(0)])
+    alone = prepare.batch(pictures, [0], phrases[:1])
+    shared = prepare.batch(pictures, [0] * len(phrases), phrases)
     return found | {
         "G multiply-accumulates, one phrase": giga_macs(host, alone),
-        f"G multiply-accumulates, each of {len(shared.owners)} phrases": giga_macs(host, shared),
+        f"G multiply-accumulates, each of {len(phrases)} phrases": giga_macs(host, shared),
     }
 
 
