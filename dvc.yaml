@@ -105,6 +105,7 @@ stages:
       - pipeline/atomic.py
       - pipeline/augment
       - pipeline/errors.py
+      - pipeline/files.py
       - pipeline/index/__init__.py
       - pipeline/index/table.py
       - pipeline/photos/__init__.py
@@ -169,6 +170,7 @@ stages:
       - pipeline/atomic.py
       - pipeline/augment
       - pipeline/errors.py
+      - pipeline/files.py
       - pipeline/progress.py
       - pipeline/shards/__init__.py
       - pipeline/shards/catalog.py

@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig,
 from transformers.utils import cached_file, logging
 
 from .config import ModelConfig
-from .errors import ModelError
+from .errors import ModelError, first_line
 from .vocabularies import beit3_tokenizer, word_tokenizer
 from .weights import read_weights, refuse
 
@@ -135,5 +135,5 @@ def _loading(role: str, source: str) -> Iterator[None]:
         with quiet_transformers():
             yield
     except Exception as error:  # the hub, JSON and safetensors each raise their own kinds
-        reason = str(error).strip().partition("\n")[0]
+        reason = first_line(error)
         raise ModelError(f"model.{role}: cannot load {source}: {reason}") from error

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from .errors import ModelError
+from .errors import ModelError, first_line
 from .host import Host
 from .inference import Request, answer
 from .pictures import PictureSource, open_picture
@@ -128,5 +128,5 @@ def _usable(device: str | torch.device) -> torch.device:
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:  # torch raises all three
-        reason = str(error).partition("\n")[0]
+        reason = first_line(error)
         raise ModelError(f"device {device} cannot be used: {reason}") from None

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from . import hosts
+from .blurring import sum_groups
 from .config import ModelConfig
 from .coverage import Coverage
 from .cpu_linear import speed_up_linear_layers
@@ -33,6 +34,21 @@ class Merge:
     before: Coverage
     after: Coverage
     weights: Tensor | None  # [B, N before], ToB's text-aware weights, detached
+
+
+def merges_in_box(merges: Sequence[Merge], xyxy: Tensor) -> Tensor:
+    """The share [B] of a picture's merges that fall inside its box [B, 4]; NaN without any.
+
+    A group of n tokens is n - 1 merges, which lie inside as far as the group's area does.
+    """
+    inside = total = xyxy.new_zeros(len(xyxy))
+    for merge in merges:
+        real = merge.before.valid
+        members = sum_groups(real[..., None].float(), merge.assignment, merge.after.length, real)
+        joined = (members.squeeze(-1) - 1).clamp_min(0)
+        inside = inside + (joined * merge.after.box_mask(xyxy)).sum(dim=1)
+        total = total + joined.sum(dim=1)
+    return inside / total
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from transformers import PreTrainedTokenizerBase
 
 from .config import ModelConfig
 from .encoders import Encoders, quiet_transformers
-from .errors import ModelError
+from .errors import ModelError, first_line
 from .host import Host, build_host
 
 FORMAT = 1
@@ -58,7 +58,7 @@ def locate(name: str | Path) -> Path:
     try:
         return Path(snapshot_download(name))
     except Exception as error:  # the hub client raises many kinds
-        reason = str(error).strip().partition("\n")[0]
+        reason = first_line(error)
         raise ModelError(f"{name} is no folder, and the hub did not supply it: {reason}") from None
 
 

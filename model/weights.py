@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from .errors import ModelError
+from .errors import ModelError, first_line
 
 NOTHING = r"(?!)"
 
@@ -24,7 +24,7 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         with torch.serialization.safe_globals([Namespace]):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except (OSError, RuntimeError, EOFError, pickle.UnpicklingError, SafetensorError) as error:
-        reason = str(error).strip().partition("\n")[0][:80]
+        reason = first_line(error)[:80]
         raise ModelError(f"{path} cannot be read as plain weights: {reason}") from None
     weights = content.get("model", content) if isinstance(content, dict) else None
     if not weights or not all(isinstance(value, Tensor) for value in weights.values()):

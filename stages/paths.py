@@ -8,6 +8,7 @@ MODEL = Path("results/model")
 CURVES = Path("results/curves")
 METRICS = Path("results/metrics.json")
 PREDICTIONS = Path("results/predictions")
+STUDIES = Path("results/studies")
 
 
 def real_workspace() -> Path:

@@ -17,6 +17,7 @@ from webdataset import TarWriter
 
 from ..augment.views import Recipe, Record, augment_sample
 from ..errors import DataError
+from ..files import file_digest
 from ..photos.store import PhotoStore
 from ..pictures import decode_picture, is_plain_jpeg
 from .plan import ShardPlan, plain_name, seeded_generator
@@ -66,15 +67,13 @@ class ShardWriter:
                 flipped += len(held) * record["flipped"]
                 if [record["width"], record["height"]] != record["original_size"]:
                     cropped += len(held)
-        with path.open("rb") as written:
-            digest = hashlib.file_digest(written, "sha256").hexdigest()
         entry = {
             "path": plan.path,
             "view": plan.view,
             "samples": samples,
             "expressions": len(ratios),
             "bytes": path.stat().st_size,
-            "sha256": digest,
+            "sha256": file_digest(path, "sha256"),
         }
         return WrittenShard(entry, np.histogram(ratios, RATIO_EDGES)[0].tolist(), cropped, flipped)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from PIL import Image
 
 from model.grounder import Grounder, Prediction
-from pipeline.atomic import atomic_folder
+from pipeline.atomic import atomic_file, atomic_folder
 from pipeline.progress import progress
 from stages.errors import UsageError
 from stages.predictions.questions import Question
@@ -107,14 +107,11 @@ def _by_picture(
 
 def _save(picture: Image.Image, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:
-        picture.save(partial)
-        partial.replace(path)
+        with atomic_file(path) as partial:
+            picture.save(partial)
     except ValueError as error:  # WebP has a largest size
         raise UsageError(f"cannot write {path}: {error}") from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _report_truncation(predictions: Sequence[Prediction], limit: int) -> None:

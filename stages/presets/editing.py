@@ -10,6 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedSeq
 
+from pipeline.atomic import write_atomically
 from stages.errors import UsageError
 from stages.presets.library import expand, is_data_preset
 from stages.settings.full import CODE_ROOT, UNTRAINED, Settings
@@ -58,9 +59,7 @@ def edit_params(path: Path, values: dict[str, Any]) -> None:
         _put(document, key, value)
     text = io.StringIO()
     yaml.dump(document, text)
-    partial = path.with_suffix(".partial")
-    partial.write_text(text.getvalue(), encoding="utf-8")
-    partial.replace(path)
+    write_atomically(path, text.getvalue())
 
 
 def back_up(path: Path) -> Path:

@@ -13,6 +13,10 @@ def preset_files() -> dict[str, Path]:
     return {file.stem: file for file in sorted(FOLDER.glob("*/*.yaml"))}
 
 
+def model_presets() -> list[str]:
+    return [name for name, file in preset_files().items() if file.parent.name == "models"]
+
+
 def is_data_preset(name: str) -> bool:
     return (FOLDER / "data" / f"{name.lower()}.yaml").is_file()
 

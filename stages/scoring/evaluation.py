@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from model.grounder import Grounder
-from pipeline.atomic import atomic_folder
+from pipeline.atomic import atomic_folder, write_atomically
 from pipeline.shards.manifest import TRAIN, read_manifest
 from stages.paths import METRICS, PREDICTIONS
 from stages.processes import accelerated, count_workers
@@ -59,6 +59,4 @@ def _write(out: Path, metrics: dict[str, Any], predictions: dict[str, list[Any]]
             with (folder / f"{split}.jsonl").open("w", encoding="utf-8") as file:
                 file.writelines(json.dumps(line) + "\n" for line in lines)
         target.unlink(missing_ok=True)
-    partial = target.with_suffix(".partial")
-    partial.write_text(json.dumps(metrics, indent=2) + "\n", encoding="utf-8")
-    partial.replace(target)
+    write_atomically(target, json.dumps(metrics, indent=2) + "\n")

@@ -9,6 +9,10 @@ from numpy.typing import ArrayLike
 THRESHOLDS = (50, 60, 70, 80, 90)
 SIZES = ("small", "medium", "large")
 SMALL_AREA, LARGE_AREA = 128**2, 256**2
+# Means over all of a split's expressions, so that splits pool by their counts.
+MEANS = (*(f"acc{n}" for n in THRESHOLDS), "miou", "acc50_text_blind", "merges_in_box", "box_share")
+METRICS = (*MEANS, *(f"acc_{name}" for name in SIZES))
+Scores = dict[str, dict[str, Any]]  # by split, then by metric
 
 
 def box_area(xyxy: np.ndarray) -> np.ndarray:
@@ -46,11 +50,27 @@ def split_metrics(
     def scored(values: np.ndarray, threshold: int = 50) -> float | None:
         return round(accuracy(values, threshold), 4) if len(values) else None
 
+    def mean(key: str) -> float | None:
+        values = [line[key] for line in lines if line.get(key) is not None]
+        return round(float(100 * np.mean(values)), 4) if values else None
+
     return {
         "expressions": len(lines),
         "excluded": excluded,
         **{f"acc{threshold}": scored(ious, threshold) for threshold in THRESHOLDS},
-        "miou": round(float(100 * ious.mean()), 4) if lines else None,
+        "miou": mean("iou"),
         **{f"acc_{name}": scored(ious[classes == n]) for n, name in enumerate(SIZES)},
         "acc50_text_blind": scored(box_iou(blind_box * sizes, truths)),
+        "merges_in_box": mean("merges_in_box"),
+        "box_share": mean("box_ratio"),
     }
+
+
+def pooled(scores: Scores, metric: str) -> float | None:
+    """One of MEANS over all the splits' expressions."""
+    scored = [each for each in scores.values() if each.get(metric) is not None]
+    if metric not in MEANS or not scored:
+        return None
+    return float(
+        np.average([s[metric] for s in scored], weights=[s["expressions"] for s in scored])
+    )

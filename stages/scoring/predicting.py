@@ -1,5 +1,6 @@
 """Runs a model over a held-out split, on all processes, each expression once."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from accelerate.utils import gather_object
 
 from model.attbalance import mass_in_box
 from model.grounder import Grounder
+from model.host import merges_in_box
 from model.inference import Answers, Request, answer
 from model.pictures import open_picture
 from model.preprocessing import Preprocessor
@@ -85,8 +87,14 @@ def _lines(answers: Answers[list[Line]]) -> list[Line]:
     frames = (request.picture.frame for request, _ in answers.rows)
     on_canvas = torch.stack([f.to_canvas(box) for f, box in zip(frames, truths, strict=True)])
     logits, coverage = answers.output.attention_logits, answers.output.coverage
-    mass = mass_in_box(logits, coverage.box_mask(on_canvas.to(logits.device)), coverage.valid)
+    on_canvas = on_canvas.to(logits.device)
+    mass = mass_in_box(logits, coverage.box_mask(on_canvas), coverage.valid).T.tolist()
+    merged = merges_in_box(answers.output.merges, on_canvas).tolist()
     return [
-        {**answered(line, box), "attention_in_box": [round(share, 6) for share in shares]}
-        for line, box, shares in zip(lines, boxes.tolist(), mass.T.tolist(), strict=True)
+        {
+            **answered(line, box),
+            "attention_in_box": [round(share, 6) for share in shares],
+            "merges_in_box": None if math.isnan(inside) else round(inside, 6),
+        }
+        for line, box, shares, inside in zip(lines, boxes.tolist(), mass, merged, strict=True)
     ]

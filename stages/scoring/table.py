@@ -1,19 +1,17 @@
 """Scores as a plain table."""
 
-from typing import Any
+from stages.scoring.metrics import Scores, pooled
 
 COLUMNS = ("expressions", "excluded", "acc50", "acc70", "acc90", "miou", "acc50_text_blind")
 
 
-def format_scores(metrics: dict[str, dict[str, Any]]) -> str:
+def format_scores(metrics: Scores) -> str:
     rows = [["split", *COLUMNS]]
     rows += [[split, *(_cell(scores[key]) for key in COLUMNS)] for split, scores in metrics.items()]
-    scored = [scores for scores in metrics.values() if scores["expressions"]]
-    if len(scored) > 1:
-        count = sum(scores["expressions"] for scores in scored)
-        means = (sum(s[key] * s["expressions"] for s in scored) / count for key in COLUMNS[2:])
-        excluded = sum(scores["excluded"] for scores in metrics.values())
-        rows.append(["pooled", *map(_cell, (count, excluded, *means))])
+    if len(metrics) > 1:
+        counts = (sum(scores[key] for scores in metrics.values()) for key in COLUMNS[:2])
+        means = (pooled(metrics, key) for key in COLUMNS[2:])
+        rows.append(["pooled", *map(_cell, (*counts, *means))])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows

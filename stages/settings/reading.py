@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ruamel.yaml import YAML, YAMLError
@@ -42,13 +42,13 @@ def nearest(word: object, choices: Iterable[str]) -> str:
     return by_lower_case[difflib.get_close_matches(str(word).lower(), by_lower_case, 1, 0)[0]]
 
 
-def validate(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
+def validate(schema: type[Schema], values: Mapping[str, Any], what: str = "settings") -> Schema:
     """Check `values`, reporting every fault at once."""
     try:
         return schema.model_validate(values)
     except ValidationError as error:
         faults = "\n  ".join(_explain(schema, fault) for fault in error.errors())
-        raise UsageError(f"bad settings:\n  {faults}") from None
+        raise UsageError(f"bad {what}:\n  {faults}") from None
 
 
 def _explain(schema: type[BaseModel], fault: Mapping[str, Any]) -> str:
@@ -60,6 +60,7 @@ def _explain(schema: type[BaseModel], fault: Mapping[str, Any]) -> str:
         section: Any = schema
         for part in path[:-1]:
             section = section.model_fields[part].annotation
+            section = (get_args(section) or [section])[-1]  # a list's members
         guess = ".".join([*path[:-1], nearest(path[-1], section.model_fields)])
         return f"{key} is not a setting; did you mean {guess}?"
     if fault["type"] == "literal_error":

@@ -1,7 +1,6 @@
 """Keeps the output of frozen vision layers on disk, so that they run once for each view."""
 
 import hashlib
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from model.host import Encoded, Host
 from model.inputs import Frame, Picture
 from model.precision import autocast
 from model.tensors import to_device
+from pipeline.atomic import write_atomically
 from stages.settings.full import Settings
 
 
@@ -62,12 +62,7 @@ class FrozenCache:
             return load(path.read_bytes())
         except (OSError, SafetensorError):  # absent, or cut short by a crash
             content = self._encode(picture)
-        partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_atomically(path, content)
         return load(content)
 
     @torch.no_grad()

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pipeline.files import file_digest
 from stages.paths import SHARDS
 from stages.settings.full import CODE_ROOT, Settings
 from stages.settings.reading import flatten, read_yaml
@@ -21,7 +22,7 @@ def library_versions() -> dict[str, str]:
 
 def shards_hash() -> str:
     """The manifest holds every shard's hash, so its own stands for them all."""
-    return _hash_file(SHARDS / "manifest.json")
+    return file_digest(SHARDS / "manifest.json", "sha256")
 
 
 def run_identity(settings: Settings, processes: int, precision: str) -> dict[str, Any]:
@@ -33,7 +34,7 @@ def run_identity(settings: Settings, processes: int, precision: str) -> dict[str
         "model.vision_encoder",
         "model.text_encoder",
     ):
-        if hashes := [_hash_file(file) for file in _files(Path(chosen[key]))]:
+        if hashes := [file_digest(file, "sha256") for file in files_under(Path(chosen[key]))]:
             chosen[f"files in {key}"] = fingerprint(hashes)
     code = read_yaml(CODE_ROOT / "dvc.yaml")["stages"]["train"]["deps"]
     return {
@@ -43,10 +44,10 @@ def run_identity(settings: Settings, processes: int, precision: str) -> dict[str
         "precision": precision,
         **library_versions(),
         **{
-            file.relative_to(CODE_ROOT).as_posix(): _hash_file(file)[:DIGITS]
+            file.relative_to(CODE_ROOT).as_posix(): file_digest(file, "sha256")[:DIGITS]
             for path in code
             if path != SHARDS.as_posix()
-            for file in _files(CODE_ROOT / path)
+            for file in files_under(CODE_ROOT / path)
         },
     }
 
@@ -63,11 +64,6 @@ def differences(theirs: dict[str, Any], ours: dict[str, Any]) -> list[str]:
     ]
 
 
-def _files(path: Path) -> Iterator[Path]:
+def files_under(path: Path) -> Iterator[Path]:
     found = sorted(path.rglob("*")) if path.is_dir() else [path]
     return (file for file in found if file.is_file() and "__pycache__" not in file.parts)
-
-
-def _hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Tables of experiments: what they hold, how they run, and their results."""

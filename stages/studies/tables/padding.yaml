@@ -1,0 +1,4 @@
+about: padding dropped against the papers' padded square
+rows:
+  - {name: dropped, set: {model.padding: drop}}
+  - {name: kept, set: {model.padding: keep}}
