@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-TINY_AREA = 1e-12
+TINY_AREA, TINY_SIDE = 1e-12, 1e-3
 
 
 def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:
@@ -14,6 +14,13 @@ def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:
 def xyxy_to_cxcywh(boxes: Tensor) -> Tensor:
     low, high = boxes[..., :2], boxes[..., 2:]
     return torch.cat([(low + high) / 2, high - low], dim=-1)
+
+
+def evenly_filled(moments: Tensor) -> Tensor:
+    """The box (cxcywh) whose points have these means of x, y, x² and y²."""
+    centre = moments[..., :2]
+    size = (12 * (moments[..., 2:] - centre**2)).clamp_min(TINY_SIDE**2).sqrt()
+    return torch.cat([centre, size], dim=-1)
 
 
 def area(xyxy: Tensor) -> Tensor:

@@ -34,6 +34,7 @@ class ModelConfig:
     frozen_vision_layers: int
     frozen_text: bool
     fusion_layers: int
+    decoder: str
     width: int
     heads: int
     feedforward: int

@@ -41,6 +41,12 @@ class Coverage:
     def token_area(self) -> Tensor:
         return self._sum(boxes.area(self.patch_boxes).unsqueeze(-1)).squeeze(-1)
 
+    @cached_property
+    def moments(self) -> Tensor:
+        """[B, N, 4]: the means of x, y, x² and y² over each token's points."""
+        centre, size = boxes.xyxy_to_cxcywh(self.patch_boxes).split(2, dim=-1)
+        return self.average(torch.cat([centre, centre**2 + size**2 / 12], dim=-1))
+
     @property
     def valid(self) -> Tensor:
         """[B, N]: a token is padding only if all its patches are."""

@@ -24,6 +24,11 @@ FORMAT = 1
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 TRAINING = "training.json"
+# Under another value of these, the weights would mean something else even if their shapes fit.
+FIXED_KEYS = (
+    *("host", "vision_encoder", "vision_weights", "text_encoder"),
+    *("decoder", "heads", "box_prior"),
+)
 
 
 def save_model(
@@ -90,7 +95,7 @@ def load_model(
     """Load a saved model, optionally under another `config` that has the same weights."""
     saved = read_config(folder)
     config = config or saved
-    for key in ("host", "vision_encoder", "vision_weights", "text_encoder", "heads", "box_prior"):
+    for key in FIXED_KEYS:
         if getattr(config, key) != getattr(saved, key):
             raise ModelError(
                 f"{folder} has model.{key}: {getattr(saved, key)}, "

@@ -1,36 +1,54 @@
-"""The ToB paper's model: DINOv2 with Token Blurring, BERT, and a cascade decoder."""
+"""The ToB paper's model: DINOv2 with Token Blurring, BERT, and a decoder."""
 
 from collections.abc import Sequence
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 
 from ..config import ModelConfig
 from ..coverage import Coverage
 from ..encoders import Encoders
-from ..host import Encoded, Host, HostOutput, Plans
+from ..host import BoxLoss, Encoded, Host, HostOutput, Merge, Plans
 from ..inputs import Batch
 from ..parts.attention import xavier
 from ..parts.decoder import CascadeDecoder
-from ..parts.stream import check_depth
+from ..parts.stream import Level, check_depth
 from ..parts.text import load_text_encoder, read_text
 from ..parts.trunk import TrunkHost
 from ..parts.vit import Dinov2Trunk
+from ..parts.voting import VotingDecoder, elect, voting_loss
 
 
-class Tob(TrunkHost):
+class TobEncoders(TrunkHost):
     def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
         encoders.require("vision_encoder", "dinov2")
         trunk = Dinov2Trunk(config, encoders.load("vision_encoder"))
         super().__init__(config, trunk)
         self.text_encoder = load_text_encoder(config, encoders)
-        text_width = self.text_encoder.config.hidden_size
+        self.text_width = self.text_encoder.config.hidden_size
         check_depth("fusion_layers", config.fusion_layers, trunk.depth)
-        trunk.attach(range(trunk.depth - config.fusion_layers + 1, trunk.depth + 1), text_width)
+        read = range(trunk.depth - config.fusion_layers + 1, trunk.depth + 1)
+        trunk.attach(read, self.text_width)
+
+    def read(
+        self, batch: Batch, encoded: Sequence[Encoded], plans: Plans | None
+    ) -> tuple[Tensor, list[Level], list[Merge]]:
+        """The words, the last k layers, and the merges that led to them."""
+        text = read_text(self.text_encoder, batch)[0]
+        levels, merges = self.trunk.finish(batch, encoded, text, plans)
+        return text, list(levels.values()), merges
+
+
+class Tob(TobEncoders):
+    """The paper's: a cascade decoder reads the levels side by side."""
+
+    def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
+        super().__init__(config, encoders)
         # The level embedding is this projection's bias.
-        self.visual_projection = nn.Linear(trunk.width, config.width, bias=False)
+        self.visual_projection = nn.Linear(self.trunk.width, config.width, bias=False)
         self.level_embedding = nn.Parameter(torch.zeros(config.fusion_layers, config.width))
-        self.text_projection = nn.Linear(text_width, config.width)
+        self.text_projection = nn.Linear(self.text_width, config.width)
         xavier(self.visual_projection)
         xavier(self.text_projection)
         self.decoder = CascadeDecoder(config)
@@ -38,17 +56,53 @@ class Tob(TrunkHost):
     def ground(
         self, batch: Batch, encoded: Sequence[Encoded], plans: Plans | None = None
     ) -> HostOutput:
-        text = read_text(self.text_encoder, batch)[0]
-        levels, merges = self.trunk.finish(batch, encoded, text, plans)
+        text, levels, merges = self.read(batch, encoded, plans)
         projected = [
             level.gated(self.visual_projection(self.trunk.normalise(level.patches))) + embedding
-            for level, embedding in zip(levels.values(), self.level_embedding, strict=True)
+            for level, embedding in zip(levels, self.level_embedding, strict=True)
         ]
         visual, words = torch.cat(projected, dim=1), self.text_projection(text)
-        coverage = Coverage.concatenate([level.coverage for level in levels.values()])
+        coverage = Coverage.concatenate([level.coverage for level in levels])
         boxes, logits = self.decoder(visual, visual, coverage, words, batch.token_valid)
         return HostOutput(boxes, logits, coverage, merges)
 
 
+class VotingTob(TobEncoders):
+    """The levels are summed on the last one's tokens, which vote. Their scores are the attention."""
+
+    def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
+        super().__init__(config, encoders)
+        self.projections = nn.ModuleList(
+            nn.Linear(self.trunk.width, config.width) for _ in range(config.fusion_layers)
+        )
+        self.channel_dropout = nn.Dropout(config.dropout)
+        self.decoder = VotingDecoder(config, self.text_width)
+
+    def ground(
+        self, batch: Batch, encoded: Sequence[Encoded], plans: Plans | None = None
+    ) -> HostOutput:
+        text, levels, merges = self.read(batch, encoded, plans)
+        coverage, patches = levels[-1].coverage, []
+        features = [self.trunk.normalise(level.patches) for level in levels]
+        for level, each, projection in zip(levels, features, self.projections, strict=True):
+            each = _standardised(each) * self.channel_dropout(torch.ones_like(each[:, :1]))
+            patches.append(level.coverage.spread(level.gated(projection(each))))
+        tokens = coverage.average(torch.stack(patches).mean(dim=0))
+        looks = coverage.average(levels[0].coverage.spread(features[0].detach()))
+        votes, scores = self.decoder(
+            tokens, looks, coverage, _standardised(text), batch.token_valid
+        )
+        box, logits = elect(votes, scores, coverage.valid), scores[None, :, None]
+        return HostOutput(box[None], logits, coverage, merges, {"votes": votes, "scores": scores})
+
+    def box_loss(self, output: HostOutput, target_xyxy: Tensor, loss: BoxLoss) -> Tensor:
+        votes, scores = output.extras["votes"], output.extras["scores"]
+        return voting_loss(votes, scores, output.coverage, target_xyxy, loss)
+
+
+def _standardised(features: Tensor) -> Tensor:
+    return functional.layer_norm(features, features.shape[-1:])
+
+
 def build(config: ModelConfig, encoders: Encoders) -> Host:
-    return Tob(config, encoders)
+    return (VotingTob if config.decoder == "voting" else Tob)(config, encoders)

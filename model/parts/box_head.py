@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ..attbalance import attention_log_probabilities
-from ..boxes import xyxy_to_cxcywh
+from ..boxes import evenly_filled
 from ..config import ModelConfig
 from ..coverage import Coverage
 from ..tensors import at_least_fp32, without_autocast
@@ -44,21 +44,18 @@ def attended_box(logits: Tensor, coverage: Coverage, refocus: int = 0) -> Tensor
 
     Each of `refocus` rounds fades out attention far from the box so far, starting at the peak.
     """
-    centre, size = xyxy_to_cxcywh(coverage.patch_boxes).split(2, dim=-1)
-    moments = coverage.average(torch.cat([centre, centre**2 + size**2 / 12], dim=-1))
-    log_shares = attention_log_probabilities(logits, coverage.valid)
+    moments, log_shares = coverage.moments, attention_log_probabilities(logits, coverage.valid)
 
-    def spanned(scores: Tensor) -> tuple[Tensor, Tensor]:
-        means = torch.einsum("sbn,bnk->sbk", scores.softmax(dim=-1), moments.to(scores.dtype))
-        variance = means[..., 2:] - means[..., :2] ** 2
-        return means[..., :2], (12 * variance).clamp_min(PRIOR_MARGIN**2).sqrt()
+    def spanned(scores: Tensor) -> Tensor:
+        shares = scores.softmax(dim=-1)
+        return evenly_filled(torch.einsum("sbn,bnk->sbk", shares, moments.to(scores.dtype)))
 
     if not refocus:
-        return torch.cat(spanned(log_shares), dim=-1)
+        return spanned(log_shares)
     places = moments[None, ..., :2]
     middle = places.take_along_dim(log_shares.argmax(dim=-1)[..., None, None], dim=2).squeeze(2)
     extent = torch.full_like(middle, FIRST_FOCUS)
     for _ in range(refocus):
         distance = (places - middle.unsqueeze(2)) / extent.unsqueeze(2)
-        middle, extent = spanned(log_shares - (distance**4).sum(dim=-1) / 2)
+        middle, extent = spanned(log_shares - (distance**4).sum(dim=-1) / 2).split(2, dim=-1)
     return torch.cat([middle, extent], dim=-1)

@@ -53,6 +53,7 @@ class Model(Section):
     frozen_vision_layers: Whole
     frozen_text: bool
     fusion_layers: Count
+    decoder: Literal["paper", "voting"]
     width: Annotated[int, Field(ge=4, multiple_of=4)]
     heads: Count
     feedforward: Count
@@ -80,9 +81,11 @@ class Model(Section):
         return host
 
     @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
+    def _parts_fit(self) -> Self:
         if self.width % self.heads:
             raise ValueError(f"model.heads ({self.heads}) must divide model.width ({self.width})")
+        if self.decoder == "voting" and (self.host != "tob" or self.width % 8):
+            raise ValueError("model.decoder: voting needs host tob, and a width that 8 divides")
         return self
 
 

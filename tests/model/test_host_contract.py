@@ -15,6 +15,7 @@ from model.storage import load_model, save_model
 TARGETS = torch.tensor([[0.3, 0.3, 0.6, 0.7], [0.5, 0.4, 0.6, 0.5]]).repeat(2, 1)
 TOME = {"rival__method": "tome", "rival__r": 6, "rival__layers": [1, 2, 3]}
 TOE = {"rival__method": "toe", "rival__r": 20, "rival__layers": [1]}
+VOTING = {"decoder": "voting", "stages": 1, "heads": 1, "loss__attbalance__layers": 1}
 CASES = [
     *(
         (name, changes)
@@ -25,6 +26,8 @@ CASES = [
     ("simvg", {"padding": "stretch", "tob__layers": [1, 2], "distillation": False}),
     ("clipvg", {"tob__layers": [1, 2]}),
     ("vltvg", {"encoder_layers": 2, "tob__layers": [1, 2]}),
+    ("tob", VOTING),
+    ("tob", {**VOTING, **TOME, "padding": "keep", "fusion_layers": 3}),
     *(("tob", {**rival, "tob__enabled": on}) for rival in (TOME, TOE) for on in (True, False)),
 ]
 
@@ -110,6 +113,8 @@ class AttentionSpy(TorchFunctionMode):
 @torch.no_grad()
 def test_the_logits_reproduce_the_real_attention(case):
     host, _, batch = case
+    if host.config.decoder == "voting":
+        pytest.skip("its scores are no attention layer; test_voting.py holds them to the box")
     with AttentionSpy() as spy:
         output = host(batch)
     visual = [row[..., -output.coverage.length :] for row in spy.rows]

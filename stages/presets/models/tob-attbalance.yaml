@@ -11,6 +11,7 @@ model:
   frozen_vision_layers: 0
   frozen_text: false
   fusion_layers: 3
+  decoder: paper
   width: 256
   heads: 8
   feedforward: 2048

@@ -1,6 +1,7 @@
 about: on top of a model, the papers to the letter
 model:
   padding: keep
+  decoder: paper
   box_prior: none
   tob: {gate: literal}
 train:

@@ -1,0 +1,133 @@
+"""A decoder for few labels: every token proposes a box, and the phrase weighs the proposals.
+
+A query learns from one box an expression. Here every token on the object learns that box, and
+mostly from which tokens look alike, which carries over to objects that no label showed.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .. import boxes
+from ..config import ModelConfig
+from ..coverage import Coverage
+from ..host import BoxLoss
+from ..tensors import at_least_fp32, without_autocast
+
+# Where a token's claim on the others starts: log weight of likeness, bias, log fall-off in x and y.
+FIRST_CLAIM = (2.0, -2.0, 2.5, 2.5)
+LAYOUT_TERMS = 12
+CENTRE_FOCUS = 8.0  # tokens this much nearer the box's centre than its corner learn it most
+RANKING_POWER = 4  # the scores should follow each proposal's IoU to this power
+AGREEMENT_SLOPE = 10.0  # around an IoU of 0.5
+TINY = 1e-6
+
+
+class VotingDecoder(nn.Module):
+    def __init__(self, config: ModelConfig, text_width: int) -> None:
+        super().__init__()
+        # A token is its meaning, its part in an object, and a query and key for its claims.
+        meaning, part, claim = config.width // 2, config.width // 4, config.width // 8
+        self.sections = (meaning, part, claim, claim)
+        self.claim = nn.Linear(part, len(FIRST_CLAIM))
+        self.word_scores = nn.Linear(text_width, 2, bias=False)
+        self.wanted_meaning = nn.Linear(text_width, 2 * meaning)
+        self.wanted_layout = nn.Linear(text_width, LAYOUT_TERMS)
+        self.salience = nn.Sequential(
+            nn.Linear(2 * part + LAYOUT_TERMS, part), nn.GELU(), nn.Linear(part, 1, bias=False)
+        )
+        self.dropout = nn.Dropout(config.dropout)
+        for layer in (self.claim, self.word_scores, self.wanted_layout):
+            nn.init.zeros_(layer.weight)
+        with torch.no_grad():
+            self.claim.bias.copy_(torch.tensor(FIRST_CLAIM))
+
+    def forward(
+        self, tokens: Tensor, looks: Tensor, coverage: Coverage, text: Tensor, text_valid: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each token's box [B, N, 4] as cxcywh, and its score [B, N].
+
+        `tokens` [B, N, width] are learned; `looks` [B, N, D] are the encoder's own features.
+        """
+        # Half precision would place a box only to the nearest few pixels.
+        with without_autocast(tokens.device):
+            meaning, part, *pair = at_least_fp32(tokens).split(self.sections, dim=-1)
+            part, moments = functional.gelu(part), coverage.moments
+            claims = self._claims(part, pair, at_least_fp32(looks), coverage)
+            claimed = claims @ torch.cat([moments, meaning, part], dim=-1)
+            claimed = claimed / claims.sum(dim=-1, keepdim=True).clamp_min(TINY)
+            spread, whole_meaning, whole_part = claimed.split((4, *self.sections[:2]), dim=-1)
+            votes = boxes.evenly_filled(spread)
+
+            layout = _layout(votes.detach(), moments[..., :2])
+            what, where = self._read(at_least_fp32(text), text_valid)
+            scores = torch.cat([meaning, whole_meaning], dim=-1) @ what + layout @ where
+            parts = self.dropout(torch.cat([part, whole_part], dim=-1))
+            scores = scores + self.salience(torch.cat([parts, layout], dim=-1))
+        return votes, scores.squeeze(-1)
+
+    def _claims(
+        self, part: Tensor, pair: list[Tensor], looks: Tensor, coverage: Coverage
+    ) -> Tensor:
+        """[B, N, N]: how much of each other token a token takes for its own object."""
+        area = coverage.token_area / coverage.token_area.sum(dim=1, keepdim=True)
+        # Less the picture's mean, which every token shares.
+        looks = functional.normalize(looks - area.unsqueeze(1) @ looks, dim=-1)
+        likeness, bias, fall = self.claim(part).split((1, 1, 2), dim=-1)
+        (query, key), fall, place = pair, fall.exp(), coverage.moments[..., :2]
+        # bias - fall * distance², expanded so that it joins the one product.
+        constant = bias - (fall * place**2).sum(dim=-1, keepdim=True)
+        query = torch.cat([query / query.shape[-1], constant, 2 * fall * place, -fall], dim=-1)
+        key = torch.cat([key, torch.ones_like(bias), place, place**2], dim=-1)
+        logits = torch.baddbmm(likeness.exp() * (looks @ looks.mT), query, key.mT)
+        return logits.sigmoid() * area.unsqueeze(1)
+
+    def _read(self, text: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+        """What the phrase asks for and where, each from its own mix of the words, as columns."""
+        shares = self.word_scores(text).masked_fill(~valid.unsqueeze(-1), -torch.inf).softmax(dim=1)
+        what, where = self.dropout(shares.mT @ text).unbind(dim=1)
+        what = self.wanted_meaning(what) / (3 * self.sections[0] ** 0.5)
+        return what.unsqueeze(-1), self.wanted_layout(where).unsqueeze(-1)
+
+
+def _layout(votes: Tensor, places: Tensor) -> Tensor:
+    """The place and size of each box, and its token's place, as terms of about unit size."""
+    centre, size = boxes.xyxy_to_cxcywh(boxes.cxcywh_to_xyxy(votes).clamp(0, 1)).split(2, dim=-1)
+    centre, places = 2 * centre - 1, 2 * places - 1
+    corner, side = centre.prod(dim=-1, keepdim=True), size.prod(dim=-1, keepdim=True).sqrt()
+    position = torch.cat([centre, centre**2, corner, places, places**2], dim=-1)
+    return torch.cat([2 * position, 3 * size - 1, 3 * side - 1], dim=-1)
+
+
+@torch.no_grad()
+def elect(votes: Tensor, scores: Tensor, valid: Tensor) -> Tensor:
+    """The box [B, 4] that most of the score agrees with, averaged over those who agree."""
+    with without_autocast(votes.device):
+        corners = boxes.cxcywh_to_xyxy(votes).clamp(0, 1)
+        overlap = boxes.iou(corners.unsqueeze(2), corners.unsqueeze(1))
+        shares = scores.masked_fill(~valid, -torch.inf).softmax(dim=-1)
+        support = (AGREEMENT_SLOPE * (overlap - 0.5)).sigmoid() * shares.unsqueeze(1)
+        winner = support.sum(dim=-1).masked_fill(~valid, 0).argmax(dim=-1)
+        backers = support.take_along_dim(winner[:, None, None], dim=1)
+        return boxes.xyxy_to_cxcywh((backers @ corners).squeeze(1) / backers.sum(dim=-1))
+
+
+def voting_loss(
+    votes: Tensor, scores: Tensor, coverage: Coverage, target_xyxy: Tensor, loss: BoxLoss
+) -> Tensor:
+    """[B]: tokens on the object should propose its box, and the best proposals score highest."""
+    inside, target = coverage.box_mask(target_xyxy), target_xyxy.unsqueeze(1)
+    centre, size = boxes.xyxy_to_cxcywh(target).split(2, dim=-1)
+    distance = (((coverage.moments[..., :2] - centre) / size.clamp_min(TINY)) ** 2).sum(dim=-1)
+    voters = _shares(inside, -CENTRE_FOCUS * distance)
+    each = loss(votes.flatten(0, 1)[None], target.expand_as(votes).flatten(0, 1)).view_as(inside)
+
+    iou = boxes.iou(boxes.cxcywh_to_xyxy(votes.detach()).clamp(0, 1), target)
+    deserved = _shares(inside, RANKING_POWER * iou.clamp_min(TINY).log())
+    log_shares = scores.masked_fill(~coverage.valid, -1e30).log_softmax(dim=-1)
+    return (voters * each - deserved * log_shares).sum(dim=-1)
+
+
+def _shares(inside: Tensor, log_weights: Tensor) -> Tensor:
+    """Weights that sum to 1 over the tokens inside; in logs, so that a tiny box gets them too."""
+    return (inside.log().clamp_min(-1e30) + log_weights).softmax(dim=-1)
