@@ -59,7 +59,10 @@ class Coverage:
 
     def spread(self, token_values: Tensor) -> Tensor:
         """Each patch's copy [B, M, D] of its token's value [B, N, D]."""
-        return token_values.take_along_dim(self.patch_tokens.unsqueeze(-1), dim=1)
+        batch, length, _ = token_values.shape
+        rows = self.patch_tokens + length * torch.arange(batch, device=token_values.device)[:, None]
+        # Several times faster than `take_along_dim`, which indexes every number.
+        return token_values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
     def box_mask(self, xyxy: Tensor) -> Tensor:
         """Each token's share [B, N] that lies inside its row's box [B, 4]."""

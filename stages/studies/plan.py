@@ -103,7 +103,7 @@ def _changes(current: Values, recipe: list[str]) -> Values:
 
 
 def _size_of(preset: str) -> Size:
-    return "tiny" if preset.endswith("-tiny") else "small" if preset == "small" else "full"
+    return "tiny" if preset.endswith("-tiny") else "small" if preset.endswith("small") else "full"
 
 
 def _system(preset: str) -> tuple[str, str]:

@@ -44,9 +44,9 @@ rows:
     model: {full: qrnet, tiny: qrnet-tiny}
     set: {loss.attbalance.enabled: true}
     paper: qrnet/attbalance
-  - name: small
-    model: {small: small}
+  - name: Baseline
+    model: {small: tob-small}
     set: {loss.attbalance.enabled: false}
-  - name: small + AttBalance
-    model: {small: small}
+  - name: Baseline + AttBalance
+    model: {small: tob-small}
     set: {loss.attbalance.enabled: true}

@@ -1,7 +1,7 @@
 about: the number of last layers that AttBalance supervises
 source: AttBalance paper, Table 4
 splits: [refcocog-val, refcocog-test]
-model: {full: transvg-r101}
+model: {full: transvg-r101, small: tob-small}
 set: {model.tob.enabled: false, loss.attbalance.enabled: true, model.stages: 6}
 rows:
   - {name: 1 layer, set: {loss.attbalance.layers: 1}, paper: [74.18, 72.44]}

@@ -1,7 +1,7 @@
 about: AttBalance's parts, RAC, MRC and DAT
 source: AttBalance paper, Table 2
 splits: [refcocog-val, refcocog-test, refcoco+-testA, refcoco+-testB]
-model: {full: transvg-r50}
+model: {full: transvg-r50, small: tob-small}
 set: {model.tob.enabled: false, loss.attbalance.enabled: true}
 rows:
   - name: none  # the paper's own rerun, whose crops keep the box as ours do

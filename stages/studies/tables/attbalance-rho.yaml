@@ -1,7 +1,7 @@
 about: RAC with and without rho
 source: AttBalance paper, Table 3
 splits: [refcocog-google-val, refcocog-val, refcocog-test, refcoco+-testA, refcoco+-testB]
-model: {full: transvg-r50}
+model: {full: transvg-r50, small: tob-small}
 set: {model.tob.enabled: false, loss.attbalance.enabled: true}
 rows:
   - name: without rho

@@ -1,7 +1,7 @@
 about: alpha, from merging by similarity alone to merging by irrelevance alone
 source: ToB paper, Table 7
 splits: [refcocog-val, refcocog-test]
-model: {full: tob, tiny: tob-tiny}
+model: {full: tob, small: tob-small, tiny: tob-tiny}
 set: {model.tob.enabled: true, loss.attbalance.enabled: false}
 rows:
   - {name: alpha = 0.0, set: {model.tob.alpha: 0.0}, paper: [79.37, 78.91]}

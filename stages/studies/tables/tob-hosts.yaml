@@ -5,11 +5,11 @@ splits: [refcoco-val, refcoco-testA, refcoco-testB, refcoco+-val, refcoco+-testA
 set: {loss.attbalance.enabled: false}
 rows:
   - name: Baseline
-    model: {full: baseline, small: small, tiny: tob-tiny}
+    model: {full: baseline, small: tob-small, tiny: tob-tiny}
     set: {model.tob.enabled: false}
     paper: baseline/none
   - name: Baseline + ToB
-    model: {full: tob, small: small, tiny: tob-tiny}
+    model: {full: tob, small: tob-small, tiny: tob-tiny}
     set: {model.tob.enabled: true}
     paper: tob/tob
   - name: CLIP-VG

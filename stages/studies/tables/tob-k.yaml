@@ -1,7 +1,7 @@
 about: the number of vision layers, k, that feed the decoder
 source: ToB paper, Table 3
 splits: [refcocog-val, refcocog-test]
-model: {full: tob, tiny: tob-tiny}
+model: {full: tob, small: tob-small, tiny: tob-tiny}
 set: {model.tob.enabled: true, loss.attbalance.enabled: false}
 rows:
   - {name: k = 1, set: {model.fusion_layers: 1}, paper: [79.71, 79.69]}

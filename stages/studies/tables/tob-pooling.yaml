@@ -1,7 +1,7 @@
 about: how Eq. 3 pools over the words
 source: ToB paper, Table 8
 splits: [refcocog-val, refcocog-test]
-model: {full: tob, tiny: tob-tiny}
+model: {full: tob, small: tob-small, tiny: tob-tiny}
 set: {model.tob.enabled: true, loss.attbalance.enabled: false}
 rows:
   - {name: average, set: {model.tob.pooling: average}, paper: [80.39, 80.36]}

@@ -1,7 +1,7 @@
 about: ToB against ToMe and ToE, and where each one's merges fall
 source: ToB paper, Tables 2 and 5
 splits: [refcocog-val, refcocog-test]
-model: {full: tob, tiny: tob-tiny}
+model: {full: tob, small: tob-small, tiny: tob-tiny}
 metrics: [acc50, merges_in_box, box_share]
 # The middle three rows remove equally many tokens.
 set:
