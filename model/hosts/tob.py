@@ -68,7 +68,7 @@ class Tob(TobEncoders):
 
 
 class VotingTob(TobEncoders):
-    """The levels are summed on the last one's tokens, which vote. Their scores are the attention."""
+    """The levels are joined on the last one's tokens, which vote; scores stand for attention."""
 
     def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
         super().__init__(config, encoders)

@@ -34,7 +34,7 @@ def resolve(
         key = key.strip()
         if not equals:
             raise UsageError(f"--set needs KEY=VALUE, not {assignment!r}")
-        if key not in (known := _keys(Settings)):
+        if key not in (known := setting_keys()):
             raise UsageError(f"{key} is not a setting; did you mean {nearest(key, known)}?")
         values[key] = _parse(key, text, is_list=isinstance(values.get(key), list))
     validate(Settings, nest(values))
@@ -84,12 +84,12 @@ def _put(document: Any, key: str, value: Any) -> None:
     document[last] = value
 
 
-def _keys(section: Any, prefix: str = "") -> list[str]:
+def setting_keys(section: Any = Settings, prefix: str = "") -> list[str]:
     return [
         key
         for name, field in section.model_fields.items()
         for key in (
-            _keys(field.annotation, f"{prefix}{name}.")
+            setting_keys(field.annotation, f"{prefix}{name}.")
             if hasattr(field.annotation, "model_fields")
             else [f"{prefix}{name}"]
         )

@@ -1,5 +1,7 @@
 """Finds presets and expands them to settings."""
 
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,7 @@ from stages.errors import UsageError
 from stages.settings.reading import flatten, not_a_choice, read_yaml
 
 FOLDER = Path(__file__).parent
+_read_once = cache(read_yaml)  # a study expands each preset many times
 
 
 def preset_files() -> dict[str, Path]:
@@ -26,7 +29,7 @@ def expand(name: str, current: dict[str, Any]) -> dict[str, Any]:
     files = preset_files()
     if name.lower() not in files:
         raise UsageError(f"preset {not_a_choice(name, list(files))}")
-    values = read_yaml(files[name.lower()])
+    values = deepcopy(_read_once(files[name.lower()]))
     del values["about"]
     values.pop("departs", None)
     inherited = expand(values.pop("extends"), current) if "extends" in values else {}

@@ -38,6 +38,10 @@ class Experiment:
     def log(self) -> Path:
         return RUNS / f"{self.key}.log"
 
+    def reason(self) -> str:
+        errors = re.findall(r"^error: (.*)", self.log.read_text(encoding="utf-8"), re.MULTILINE)
+        return "; ".join([*errors[-1:], f"see {self.log}"])
+
     def scores(self) -> Scores | None:
         """Copied out of DVC, so that a table outlives `dvc exp remove` and `dvc gc`."""
         saved = RUNS / f"{self.key}.json"
@@ -81,7 +85,7 @@ class Queue:
                 self._stopping = True
 
     def _run(self, experiment: Experiment) -> None:
-        with experiment.log.open("a", buffering=1, encoding="utf-8") as log:
+        with experiment.log.open("w", buffering=1, encoding="utf-8") as log:
             # DVC stashes the workspace as a run starts, and the next run can reuse its shards.
             with self._starting:
                 if self._stopping:

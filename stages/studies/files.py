@@ -1,11 +1,12 @@
 """Finds and checks study files."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from stages.errors import UsageError
+from stages.presets.editing import setting_keys
 from stages.scoring.metrics import METRICS
 from stages.settings.reading import Section, not_a_choice, read_yaml, validate
 
@@ -15,10 +16,29 @@ Size = Literal["tiny", "small", "full"]
 Figures = list[float | None]  # one for each of the study's splits
 
 
+def _dotted(values: Any, prefix: str = "") -> Any:
+    """Settings may be nested, as in params.yaml. What lies under a setting's key is by size."""
+    if not isinstance(values, dict):
+        return values
+    dotted, sizes = {}, list(get_args(Size))
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, dict) and key not in setting_keys():
+            dotted |= _dotted(value, f"{key}.")
+            continue
+        if isinstance(value, dict) and (unknown := value.keys() - sizes):
+            raise ValueError(f"{key}: {not_a_choice(unknown.pop(), sizes)}")
+        dotted[key] = value
+    return dotted
+
+
+Changes = Annotated[dict[str, Any], BeforeValidator(_dotted)]
+
+
 class Row(Section):
-    name: str
+    name: Annotated[str, BeforeValidator(str)]
     model: dict[Size, str] | None = None  # its preset; a size that is absent leaves the row out
-    set: dict[str, Any] = Field({})  # a value may likewise be given for each size
+    set: Changes = Field({})  # a value may likewise be given for each size
     needs: str | None = None  # a setting that must name the user's weights at full size
     paper: Figures | dict[str, Figures] | str = Field({})  # acc50, by metric, or from papers.yaml
 
@@ -28,7 +48,7 @@ class Study(Section):
     source: str | None = None  # the paper's table
     splits: list[str] = Field([])  # its columns, which name the datasets of a full-size study
     model: dict[Size, str] = Field({})  # at a size that is absent, the current model
-    set: dict[str, Any] = Field({})
+    set: Changes = Field({})
     metrics: list[str] = Field(["acc50"])
     rows: Annotated[list[Row], Field(min_length=1)]
 

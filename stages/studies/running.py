@@ -41,7 +41,7 @@ def run_study(
     except Timeout:
         raise UsageError("another study is running in this workspace") from None
     if queue.failed:
-        logs = "".join(f"\n  {each.name}: see {each.log}" for each in queue.failed)
+        logs = "".join(f"\n  {each.name}: {each.reason()}" for each in queue.failed)
         raise UsageError(f"{len(queue.failed)} run(s) failed; the same command retries them:{logs}")
 
 

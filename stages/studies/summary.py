@@ -37,9 +37,10 @@ def summarise(study: Study, plan: Plan, finished: list[tuple[Run, Scores]]) -> I
             for split, value in _columns(scores, metric, one_model).items():
                 if value is not None:
                     values[run.row][split].append(value)
+        measured = [split for each in values.values() for split in each]
         for label, row in plan.rows.items():
             paper = study.paper_figures(row, metric)
-            for split in dict.fromkeys([*values[label], *paper]):
+            for split in dict.fromkeys([*measured, *paper]):
                 yield Cell(label, metric, split, values[label][split], paper.get(split))
 
 

@@ -14,7 +14,8 @@ CSV_HEADER = ("row", "metric", "split", "mean", "spread", "seeds", "values", "pa
 def as_markdown(name: str, study: Study, cells: list[Cell], notes: Sequence[str]) -> str:
     parts = [f"# {_plain(name)}: {_plain(study.about)}"]
     for metric in study.metrics:
-        parts += [f"## {metric}", _table([cell for cell in cells if cell.metric == metric])]
+        if own := [cell for cell in cells if cell.metric == metric]:
+            parts += [f"## {metric}", _table(own)]
     legend = ["Per cent: the mean ± the standard deviation over seeds."]
     if any(cell.paper is not None for cell in cells):
         legend.append(

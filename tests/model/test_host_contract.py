@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 
 from model import MomentumModel, boxes
 from model.attbalance import attention_log_probabilities
-from model.host import host_names
+from model.host import host_names, merges_in_box
 from model.objective import AttBalanceConfig, Objective
 from model.storage import load_model, save_model
 
@@ -141,6 +141,22 @@ def test_box_masks_follow_the_merges(case):
     coverage = output.coverage
     levels = (coverage.box_mask(TARGETS) * coverage.token_area).sum(1) / boxes.area(TARGETS)
     assert levels.tolist() == pytest.approx([round(levels[0].item())] * 4, abs=1e-4)
+
+
+@torch.no_grad()
+def test_the_share_of_merges_in_the_box_against_a_loop(case):
+    host, _, batch = case
+    merges = host(batch).merges
+    for row, found in enumerate(merges_in_box(merges, TARGETS).tolist()):
+        places = []
+        for merge in merges:
+            groups = merge.assignment[row][merge.before.valid[row]].tolist()
+            for token in set(groups):
+                own = merge.after.patch_boxes[row][merge.after.patch_tokens[row] == token]
+                inside = boxes.intersection(own, TARGETS[row]).sum() / boxes.area(own).sum()
+                places += [inside.item()] * (groups.count(token) - 1)
+        expected = sum(places) / len(places) if places else float("nan")
+        assert found == pytest.approx(expected, abs=1e-5, nan_ok=True)
 
 
 def test_the_momentum_model_replays_the_merges_and_bf16_runs(case):

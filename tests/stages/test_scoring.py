@@ -18,6 +18,7 @@ from stages.scoring.text_blind import best_single_box
 def test_metrics_by_hand():
     def line(side, width):
         truth = {"true_xyxy": [0, 0, side, side], "image_size": [400, 400]}
+        truth |= {"box_ratio": side / 1000, "merges_in_box": None if side > 200 else width / 1000}
         return answered(truth, [0, 0, width, side])
 
     # IoU 0.5 exactly, 0.75, 1 and 0.55; small, medium at either bound, and large.
@@ -26,6 +27,7 @@ def test_metrics_by_hand():
         **{"expressions": 4, "excluded": 2, "miou": 70, "acc50_text_blind": 50},
         **{"acc50": 75, "acc60": 50, "acc70": 50, "acc80": 25, "acc90": 25},
         **{"acc_small": 0, "acc_medium": 100, "acc_large": 100},
+        **{"box_share": 22.1, "merges_in_box": 7.3},
     }
     assert split_metrics([], np.zeros(4), excluded=3)["acc50"] is None
 

@@ -1,0 +1,176 @@
+"""What each study would run, and how its results are written."""
+
+import csv
+import io
+import json
+
+import pytest
+import torch
+from models import make_batch
+from workspaces import ROOT, call
+
+from model.config import ModelConfig
+from model.encoders import Encoders
+from model.host import build_host
+from model.preprocessing import Preprocessor
+from stages.errors import UsageError
+from stages.presets.editing import nest, resolve
+from stages.presets.library import model_presets
+from stages.settings.full import Settings
+from stages.settings.reading import flatten, read_yaml, validate
+from stages.studies.files import read_study, study_files
+from stages.studies.plan import nearest_recipe, plan_study
+from stages.studies.summary import summarise
+from stages.studies.writing import as_csv, as_markdown
+
+PAPER_STUDIES = [name for name in study_files() if name.startswith(("tob-", "attbalance-"))]
+
+
+def settings(*presets, changes=()):
+    shipped = flatten(read_yaml(ROOT / "params.yaml"))
+    return resolve(shipped, ["demo", "tob-tiny", *presets], changes)
+
+
+def plan(name, *presets, changes=(), **options):
+    study = read_study(study_files()[name])
+    return plan_study(study, settings(*presets, changes=changes), **{"seeds": 1, **options})
+
+
+def by_row(found):
+    return {run.row: run.settings for run in found.runs}
+
+
+@pytest.mark.parametrize("name", study_files())
+def test_every_row_gives_valid_settings_of_its_own_at_every_size(name):
+    ran = set()
+    for presets in ((), ("mixed", "small"), ("refcoco", "tob-attbalance")):
+        found = plan(name, *presets)
+        for run in found.runs:
+            validate(Settings, nest(run.settings))
+        assert len({json.dumps(run.settings) for run in found.runs}) == len(found.runs) > 1
+        ran |= {row.name for row in found.rows.values()}
+    assert ran == {row.name for row in read_study(study_files()[name]).rows}
+
+
+@torch.no_grad()
+def test_every_rows_miniature_can_be_built_and_run():
+    models = {
+        json.dumps(validate(Settings, nest(run.settings)).model.architecture())
+        for name in study_files()
+        for run in plan(name).runs
+    }
+    for model in models:
+        config = ModelConfig.from_dict(json.loads(model))
+        encoders = Encoders(config, phrases=["a thing"])
+        host = build_host(config, encoders).eval()
+        output = host(make_batch(Preprocessor(config, host.patch, encoders.tokenizer)))
+        assert output.boxes.isfinite().all(), model
+
+
+@pytest.mark.parametrize("name", PAPER_STUDIES)
+def test_at_full_size_each_papers_figure_has_a_run_on_its_dataset(name):
+    study, found = read_study(study_files()[name]), plan(name, "tob-attbalance")
+    for label, row in found.rows.items():
+        figures = study.paper_figures(row, "acc50")
+        trained = {tuple(run.settings["data.datasets"]) for run in found.runs if run.row == label}
+        assert figures and {(s.rpartition("-")[0],) for s in study.splits} == trained
+    assert {run.settings["data.source"] for run in found.runs} == {"refer"}
+
+
+def test_a_row_gets_its_hosts_recipe_for_its_dataset_and_keeps_the_users_data(tmp_path):
+    own = [f"data.images={tmp_path}", "train.batch_size=8", "model.tob.r=9", "loss.l1=3"]
+    found = plan("attbalance-parts", "mixed", "tob", changes=own, only=["rac"])
+    on_g, on_plus = (run.settings for run in found.runs)
+    assert (on_g["model.host"], on_g["model.vision_encoder"]) == ("transvg", "microsoft/resnet-50")
+    assert (on_g["train.epochs"], on_plus["train.epochs"]) == (90, 180)
+    assert (on_g["data.images"], on_g["train.batch_size"]) == (str(tmp_path), 8)
+    assert (on_g["loss.l1"], on_g["model.tob.r"]) == (1.0, 19), "those were for another host"
+    same_host = by_row(plan("tob-k", "mixed", "tob", changes=own))["k = 1"]
+    assert (same_host["loss.l1"], same_host["model.tob.r"]) == (3, 9)
+
+
+def test_paper_and_set_reach_every_row_but_never_undo_one():
+    forced = ["train.epochs=2", "loss.l1=4.0", "loss.attbalance.enabled=false"]
+    found = plan("attbalance-hosts", "refcoco", "tob", "paper", assignments=forced)
+    for run in found.runs:
+        chosen = [run.settings[key] for key in ("model.padding", "train.epochs", "loss.l1")]
+        assert chosen == ["keep", 2, 4.0] and run.settings["loss.smooth_l1_beta"] == 0
+        assert run.settings["loss.attbalance.enabled"] == ("AttBalance" in run.row)
+
+
+def test_smaller_sizes_and_a_users_own_data_keep_their_data():
+    assert {run.settings["data.source"] for run in plan("tob-r").runs} == {"demo"}
+    assert {run.settings["data.source"] for run in plan("tob-r", "custom", "tob").runs} == {
+        "custom"
+    }
+    small = by_row(plan("tob-r", "mixed", "small"))["r = 64 (here tob.r 36)"]
+    assert (small["model.image_size"], small["model.decoder"]) == (224, "paper")
+    assert len(small["data.datasets"]) == 3
+
+
+def test_simvg_is_left_out_until_it_has_weights(tmp_path):
+    assert "model.vision_weights" in plan("tob-hosts", "tob").left_out[0]
+    (weights := tmp_path / "beit3.pth").touch()
+    rows = by_row(plan("tob-hosts", "simvg", changes=[f"model.vision_weights={weights}"]))
+    assert rows["SimVG"]["model.vision_weights"] == str(weights)
+    assert rows["CLIP-VG"]["model.vision_weights"] == "stages/untrained.yaml"
+
+
+@pytest.mark.parametrize("preset", model_presets())
+def test_a_preset_is_recognised_under_a_changed_schedule(preset):
+    short = ["train.epochs=3", "train.batch_size=40", "train.lr=0.001"]
+    assert nearest_recipe(settings("refcocog", preset, changes=short)) == [preset]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("rows: [{name: a, sett: {}}]", "did you mean rows.set"),
+        ("rows: [{name: a, set: {train.lrr: 1}}]", "row a: .*\n.*did you mean train.lr"),
+        ("rows: [{name: a, set: {model.tob.r: {ful: 1}}}]", "did you mean full"),
+        ("rows: [{name: a, model: {tiny: tob-tini}}]", "did you mean tob-tiny"),
+        ("rows: [{name: a}, {name: A}]", "two rows have one name"),
+        ("rows: [{name: a, paper: [1.0]}]", "one figure for each"),
+        ("metrics: [acc5]\nrows: [{name: a}]", "did you mean acc50"),
+        ("rows: [{name: a, model: {full: tob}}]", "no row can run"),
+    ],
+)
+def test_a_fault_in_a_study_file_names_itself(tmp_path, text, message):
+    (path := tmp_path / "mine.yaml").write_text(f"about: mine\n{text}\n")
+    with pytest.raises(UsageError, match=message):
+        plan_study(read_study(path), settings(), seeds=1)
+
+
+def test_a_row_may_be_written_as_params_yaml_is(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text(
+        "about: mine\nrows: [{name: 8, set: {model: {tob: {r: {tiny: 8}, alpha: 1.0}}}}]\n"
+    )
+    (run,) = plan_study(read_study(path), settings(), seeds=1).runs
+    assert (run.settings["model.tob.r"], run.settings["model.tob.alpha"]) == (8, 1.0)
+
+
+def test_tables_by_hand(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text(
+        "about: mine\nsource: X paper, Table 9\nsplits: [x-test]\n"
+        "rows: [{name: '=1+1 | <b>', paper: [81.5]}, {name: late, set: {train.lr: 0.5}}]\n"
+    )
+    study = read_study(path)
+    found = plan_study(study, settings(), seeds=3)
+    finished = [
+        (run, {"a-val": {"expressions": 1, "acc50": a}, "a-test": {"expressions": 3, "acc50": 40}})
+        for run, a in zip(found.runs[::2], (10, 20, 60), strict=True)
+    ]
+    cells = list(summarise(study, found, finished))
+    lines = as_markdown("mine", study, cells, []).splitlines()
+    assert "| row | seeds | a-val | a-test | pooled | paper's x-test |" in lines
+    # 10, 20 and 60 have a variance of 700, and count for a quarter of the pool.
+    assert r"| =1+1 \| \<b> | 3 | 30.0 ± 26.5 | 40.0 ± 0.0 | 37.5 ± 6.6 | 81.50 |" in lines
+    assert "| late | 0 | - | - | - | - |" in lines
+    first, _, _, paper, *_ = csv.DictReader(io.StringIO(as_csv(study, cells)))
+    assert (first["row"], first["mean"], first["spread"]) == ("'=1+1 | <b>", "30.0", "26.46")
+    assert (paper["mean"], paper["paper"], paper["source"]) == ("", "81.5", "X paper, Table 9")
+
+
+def test_the_command_lists_studies_and_names_the_nearest():
+    assert all(name in call(ROOT, "tobvg", "study").stdout for name in ("gates", "tob-alpha"))
+    assert "did you mean gates" in call(ROOT, "tobvg", "study", "gate", ok=False).stdout

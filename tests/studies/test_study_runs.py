@@ -1,0 +1,86 @@
+"""A study through real DVC, from an interruption to its tables."""
+
+import csv
+import signal
+import statistics
+import subprocess
+from pathlib import Path
+
+import pytest
+from workspaces import call, configure, copy_workspace, environment
+
+from stages.settings.reading import PARAMS, flatten, read_yaml
+from stages.studies.inputs import Inputs
+
+
+@pytest.fixture
+def workspace(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(copy_workspace(trained, tmp_path / "workspace"))
+    return Path.cwd()
+
+
+def test_a_study_carries_on_after_an_interruption_and_leaves_the_workspace_alone(workspace):
+    configure(workspace, "train.epochs=8")  # not committed
+    kept = {path: path.read_bytes() for path in (PARAMS, Path("results/metrics.json"))}
+    command = ("tobvg", "study", "attbalance-rho", "--seeds", "2")
+    assert call(workspace, *command, "--dry-run").stdout.count("to do  ") == 4
+    assert not Path("results/studies").exists()
+
+    earlier = set(Path(".checkpoints").iterdir())
+    process = subprocess.Popen(command, env=environment(), stdout=subprocess.PIPE, text=True)
+    assert any("Starting 1/4" in line for line in process.stdout)
+    assert "another study" in call(workspace, *command, ok=False).stdout
+    while len({path.parent for path in Path().glob(".checkpoints/*/checkpoint-*")} - earlier) < 2:
+        assert process.poll() is None
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.02)
+    process.send_signal(signal.SIGTERM)
+    assert "runs have no result yet" in process.communicate(timeout=120)[0]
+    assert process.returncode == 130
+
+    said = call(workspace, *command, "--jobs", "2").stdout
+    assert "3 of 4 runs to do" in said and "Incomplete" not in said
+    assert any("Resuming" in log.read_text() for log in Path("results/studies/runs").glob("*.log"))
+    assert {path: path.read_bytes() for path in kept} == kept
+
+    shown = call(workspace, "dvc", "exp", "show", "--csv").stdout.splitlines()
+    runs = [run for run in csv.DictReader(shown) if "-without-rho-" in run["Experiment"]]
+    assert sorted(run["train.seed"] for run in runs) == ["0", "1"]
+    assert {(run["loss.attbalance.rho"], run["train.epochs"]) for run in runs} == {("False", "8")}
+    scores = [float(run["demo-test.acc50"]) for run in runs]
+    table = Path("results/studies/attbalance-rho.csv")
+    cells = {(c["row"], c["split"]): c for c in csv.DictReader(table.read_text().splitlines())}
+    ours = cells["without rho", "demo-test"]
+    expected = [statistics.mean(scores), statistics.stdev(scores)]
+    assert [float(ours["mean"]), float(ours["spread"])] == pytest.approx(expected, abs=0.01)
+    assert cells["without rho", "refcocog-val"]["paper"] == "73.49"
+    assert "paper's refcocog-val" in table.with_suffix(".md").read_text()
+
+    # DVC alone holds enough to write it again, and another study shares equal runs.
+    written = table.read_bytes()
+    call(workspace, "rm", "-r", "results/studies")
+    assert "0 of 4 runs to do" in call(workspace, *command).stdout
+    assert table.read_bytes() == written
+    assert "done   AttBalance" in call(workspace, "tobvg", "study", "methods", "--dry-run").stdout
+
+
+def test_a_failed_run_is_named_and_untracked_code_is_refused(workspace):
+    Path("mine.yaml").write_text("about: mine\nrows: [{name: deep, set: {model.fusion_layers: 9}}]")
+    command = ("tobvg", "study", "mine.yaml", "--seeds", "1")
+    said = call(workspace, *command, ok=False).stdout
+    assert "1 run(s) failed" in said and "fusion_layers: 9 is more than" in said
+    Path("model/hosts/new.py").touch()
+    assert "git add model/hosts/new.py" in call(workspace, *command, ok=False).stdout
+
+
+def test_a_result_is_reused_only_for_the_same_settings_code_and_data(workspace, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("one")
+    settings = flatten(read_yaml(PARAMS)) | {"data.annotations": str(labels)}
+    keys = [Inputs().key(settings)]
+    Path("stages/reporting/page.css").write_text("")
+    assert Inputs().key(settings | {"run.workers": 3}) == keys[0]
+    keys.append(Inputs().key(settings | {"train.seed": 1}))
+    for path in (labels, Path("model/blurring.py"), Path("pipeline/sources/demo.yaml")):
+        path.write_text(path.read_text() + "\n")
+        keys.append(Inputs().key(settings))
+    assert len(set(keys)) == 5
