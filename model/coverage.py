@@ -64,6 +64,10 @@ class Coverage:
         # Several times faster than `take_along_dim`, which indexes every number.
         return token_values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
+    def adopt(self, source: "Coverage", token_values: Tensor) -> Tensor:
+        """Values [B, N, D] of another layer's tokens, averaged onto these."""
+        return token_values if source is self else self.average(source.spread(token_values))
+
     def box_mask(self, xyxy: Tensor) -> Tensor:
         """Each token's share [B, N] that lies inside its row's box [B, 4]."""
         inside = self._sum(boxes.intersection(self.patch_boxes, xyxy.unsqueeze(1)).unsqueeze(-1))

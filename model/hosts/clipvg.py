@@ -52,11 +52,7 @@ class ClipVg(TrunkHost):
         levels = [by_depth[depth] for depth in self.depths]
         final = levels[-1].coverage
         # Joining along channels needs equal lengths, so earlier layers pool onto the last tokens.
-        pooled = [
-            patches if level.coverage is final else final.average(level.coverage.spread(patches))
-            for level in levels
-            for patches in [level.gated(level.patches)]
-        ]
+        pooled = [final.adopt(level.coverage, level.gated(level.patches)) for level in levels]
         visual = self.visual_projection(torch.cat(pooled, dim=-1))
         first = self.visual_projection(torch.cat([level.special for level in levels], dim=-1))
         words = self.text_projection(text)

@@ -17,7 +17,8 @@ from ..parts.stream import Level, check_depth
 from ..parts.text import load_text_encoder, read_text
 from ..parts.trunk import TrunkHost
 from ..parts.vit import Dinov2Trunk
-from ..parts.voting import VotingDecoder, elect, voting_loss
+from ..parts.votes import elect, voting_loss
+from ..parts.voting import VotingDecoder
 
 
 class TobEncoders(TrunkHost):
@@ -82,13 +83,14 @@ class VotingTob(TobEncoders):
         self, batch: Batch, encoded: Sequence[Encoded], plans: Plans | None = None
     ) -> HostOutput:
         text, levels, merges = self.read(batch, encoded, plans)
-        coverage, patches = levels[-1].coverage, []
+        coverage, projected = levels[-1].coverage, []
         features = [self.trunk.normalise(level.patches) for level in levels]
         for level, each, projection in zip(levels, features, self.projections, strict=True):
             each = _standardised(each) * self.channel_dropout(torch.ones_like(each[:, :1]))
-            patches.append(level.coverage.spread(level.gated(projection(each))))
-        tokens = coverage.average(torch.stack(patches).mean(dim=0))
-        looks = coverage.average(levels[0].coverage.spread(features[0].detach()))
+            projected.append(coverage.adopt(level.coverage, level.gated(projection(each))))
+        tokens = torch.stack(projected).mean(dim=0)
+        # An earlier layer tells one object from another of its kind better than the last does.
+        looks = coverage.adopt(levels[0].coverage, features[0].detach())
         votes, scores = self.decoder(
             tokens, looks, coverage, _standardised(text), batch.token_valid
         )

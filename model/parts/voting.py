@@ -11,16 +11,12 @@ from torch.nn import functional
 from .. import boxes
 from ..config import ModelConfig
 from ..coverage import Coverage
-from ..host import BoxLoss
 from ..tensors import at_least_fp32, without_autocast
 
 # Where a token's claim on the others starts: log weight of likeness, bias, log fall-off in x and y.
 FIRST_CLAIM = (2.0, -2.0, 2.5, 2.5)
 LAYOUT_TERMS = 12
-CENTRE_FOCUS = 8.0  # tokens this much nearer the box's centre than its corner learn it most
-RANKING_POWER = 4  # the scores should follow each proposal's IoU to this power
-AGREEMENT_SLOPE = 10.0  # around an IoU of 0.5
-TINY = 1e-6
+LEAST_CLAIM = 1e-6
 
 
 class VotingDecoder(nn.Module):
@@ -55,7 +51,7 @@ class VotingDecoder(nn.Module):
             part, moments = functional.gelu(part), coverage.moments
             claims = self._claims(part, pair, at_least_fp32(looks), coverage)
             claimed = claims @ torch.cat([moments, meaning, part], dim=-1)
-            claimed = claimed / claims.sum(dim=-1, keepdim=True).clamp_min(TINY)
+            claimed = claimed / claims.sum(dim=-1, keepdim=True).clamp_min(LEAST_CLAIM)
             spread, whole_meaning, whole_part = claimed.split((4, *self.sections[:2]), dim=-1)
             votes = boxes.evenly_filled(spread)
 
@@ -86,6 +82,7 @@ class VotingDecoder(nn.Module):
         """What the phrase asks for and where, each from its own mix of the words, as columns."""
         shares = self.word_scores(text).masked_fill(~valid.unsqueeze(-1), -torch.inf).softmax(dim=1)
         what, where = self.dropout(shares.mT @ text).unbind(dim=1)
+        # A third of the usual scale, so that a new model's scores start nearly even.
         what = self.wanted_meaning(what) / (3 * self.sections[0] ** 0.5)
         return what.unsqueeze(-1), self.wanted_layout(where).unsqueeze(-1)
 
@@ -97,37 +94,3 @@ def _layout(votes: Tensor, places: Tensor) -> Tensor:
     corner, side = centre.prod(dim=-1, keepdim=True), size.prod(dim=-1, keepdim=True).sqrt()
     position = torch.cat([centre, centre**2, corner, places, places**2], dim=-1)
     return torch.cat([2 * position, 3 * size - 1, 3 * side - 1], dim=-1)
-
-
-@torch.no_grad()
-def elect(votes: Tensor, scores: Tensor, valid: Tensor) -> Tensor:
-    """The box [B, 4] that most of the score agrees with, averaged over those who agree."""
-    with without_autocast(votes.device):
-        corners = boxes.cxcywh_to_xyxy(votes).clamp(0, 1)
-        overlap = boxes.iou(corners.unsqueeze(2), corners.unsqueeze(1))
-        shares = scores.masked_fill(~valid, -torch.inf).softmax(dim=-1)
-        support = (AGREEMENT_SLOPE * (overlap - 0.5)).sigmoid() * shares.unsqueeze(1)
-        winner = support.sum(dim=-1).masked_fill(~valid, 0).argmax(dim=-1)
-        backers = support.take_along_dim(winner[:, None, None], dim=1)
-        return boxes.xyxy_to_cxcywh((backers @ corners).squeeze(1) / backers.sum(dim=-1))
-
-
-def voting_loss(
-    votes: Tensor, scores: Tensor, coverage: Coverage, target_xyxy: Tensor, loss: BoxLoss
-) -> Tensor:
-    """[B]: tokens on the object should propose its box, and the best proposals score highest."""
-    inside, target = coverage.box_mask(target_xyxy), target_xyxy.unsqueeze(1)
-    centre, size = boxes.xyxy_to_cxcywh(target).split(2, dim=-1)
-    distance = (((coverage.moments[..., :2] - centre) / size.clamp_min(TINY)) ** 2).sum(dim=-1)
-    voters = _shares(inside, -CENTRE_FOCUS * distance)
-    each = loss(votes.flatten(0, 1)[None], target.expand_as(votes).flatten(0, 1)).view_as(inside)
-
-    iou = boxes.iou(boxes.cxcywh_to_xyxy(votes.detach()).clamp(0, 1), target)
-    deserved = _shares(inside, RANKING_POWER * iou.clamp_min(TINY).log())
-    log_shares = scores.masked_fill(~coverage.valid, -1e30).log_softmax(dim=-1)
-    return (voters * each - deserved * log_shares).sum(dim=-1)
-
-
-def _shares(inside: Tensor, log_weights: Tensor) -> Tensor:
-    """Weights that sum to 1 over the tokens inside; in logs, so that a tiny box gets them too."""
-    return (inside.log().clamp_min(-1e30) + log_weights).softmax(dim=-1)

@@ -20,7 +20,8 @@ def _dotted(values: Any, prefix: str = "") -> Any:
     """Settings may be nested, as in params.yaml. What lies under a setting's key is by size."""
     if not isinstance(values, dict):
         return values
-    dotted, sizes = {}, list(get_args(Size))
+    dotted: dict[str, Any] = {}
+    sizes = list(get_args(Size))
     for name, value in values.items():
         key = f"{prefix}{name}"
         if isinstance(value, dict) and key not in setting_keys():

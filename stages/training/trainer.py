@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,8 @@ class Trainer:
         self.accelerator, self.precision = accelerator, precision
         self.workers = count_workers(settings.run.workers, accelerator.device)
         self.select_on = selection_splits(manifest, settings.train)
-        catalog = read_catalog(paths.SHARDS, TRAIN, 0)
+        self._catalog = lru_cache(1)(partial(read_catalog, paths.SHARDS, TRAIN))
+        catalog = self._catalog(0)
         self.host, tokenizer, self.record = starting_model(settings, manifest, catalog, checkpoint)
         self.host.to(accelerator.device)
         for departure in self.record["departures"]:
@@ -118,7 +120,7 @@ class Trainer:
     def _reader(self) -> EpochReader:
         epoch, stored = self.position.epoch, self.settings.train.views == "stored"
         view = epoch % count_views(self.manifest, TRAIN) if stored else 0
-        catalog = read_catalog(paths.SHARDS, TRAIN, view)
+        catalog = self._catalog(view)
         return EpochReader(
             catalog,
             plan_epoch(catalog, self.settings, epoch, self.host.patch),

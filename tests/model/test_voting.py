@@ -10,7 +10,8 @@ from model import boxes
 from model.coverage import Coverage
 from model.inputs import Frame, patch_boxes
 from model.objective import Objective
-from model.parts.voting import VotingDecoder, elect, voting_loss
+from model.parts.votes import elect, voting_loss
+from model.parts.voting import VotingDecoder
 from stages.errors import UsageError
 
 GRID = Coverage.unmerged(patch_boxes(Frame(8, 8, 0, 0, 8, 8), 1)[None])
