@@ -103,8 +103,8 @@ def test_smaller_sizes_and_a_users_own_data_keep_their_data():
     assert {run.settings["data.source"] for run in plan("tob-r", "custom", "tob").runs} == {
         "custom"
     }
-    small = by_row(plan("tob-r", "mixed", "small"))["r = 64 (here tob.r 36)"]
-    assert (small["model.image_size"], small["model.decoder"]) == (224, "paper")
+    small = by_row(plan("tob-r", "mixed", "small"))["r = 64 (here tob.r 20)"]
+    assert (small["model.image_size"], small["model.decoder"]) == (168, "paper")
     assert len(small["data.datasets"]) == 3
 
 

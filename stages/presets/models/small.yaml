@@ -1,6 +1,7 @@
 about: for a few hundred labels and a laptop's CPU; frozen encoders and the voting decoder
 extends: tob-small
 model:
+  image_size: 224
   fusion_layers: 4
   decoder: voting
   dropout: 0.2

@@ -1,7 +1,7 @@
-about: the papers' model on frozen DINOv2-S and MiniLM at 224 px, for studies on a CPU
+about: the papers' model on frozen DINOv2-S and MiniLM at 168 px, for studies on a CPU
 extends: tob-attbalance
 model:
-  image_size: 224
+  image_size: 168
   vision_encoder: facebook/dinov2-small
   text_encoder: sentence-transformers/all-MiniLM-L6-v2
   frozen_vision_layers: 12
@@ -9,15 +9,15 @@ model:
   fusion_layers: 2
   feedforward: 512
   stages: 3
-  tob: {r: 36, layers: [11, 12]}  # merges 28% of the tokens, as the paper does
+  tob: {r: 20, layers: [11, 12]}  # merges 28% of the tokens, as the paper does
 loss: {attbalance: {layers: 3}}
 train:
-  epochs: 12
+  epochs: 32
   lr: 5.0e-4
   weight_decay: 0.05
   warmup: 0.05
   lr_drop: 0.75
   clip: 1.0
   min_scale: 1.0
-  validate_every: 12
+  validate_every: 32
   cache_frozen: true

@@ -17,7 +17,7 @@ rows:
       acc_medium: [74.11, 73.79]
       acc_large: [85.49, 83.22]
   - name: ToB, r = 64
-    set: {model.tob.r: {full: 64, small: 36, tiny: 4}}
+    set: {model.tob.r: {full: 64, small: 20, tiny: 4}}
     paper:
       acc50: [80.39, 80.36]
       acc60: [77.25, 78.01]
@@ -28,7 +28,7 @@ rows:
       acc_medium: [78.47, 79.21]
       acc_large: [88.43, 85.08]
   - name: ToB, r = 196
-    set: {model.tob.r: {full: 196, small: 110, tiny: 12}}
+    set: {model.tob.r: {full: 196, small: 61, tiny: 12}}
     paper:
       acc50: [78.91, 78.77]
       acc60: [77.13, 76.96]
