@@ -7,7 +7,8 @@ model:
   dropout: 0.2
   tob: {r: 24, layers: [12]}
 train:
-  epochs: 12
+  epochs: 18
+  batch_size: 16
   lr: 3.0e-3
   schedule: cosine
-  validate_every: 3
+  validate_every: 6
