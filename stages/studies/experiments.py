@@ -1,6 +1,7 @@
 """Runs a study's queue as DVC experiments, and remembers the scores of those that are done."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from threading import Lock
 
 import dvc.api
 import psutil
+from dvc.exceptions import DvcException
 
 from pipeline.atomic import write_atomically
 from stages.errors import UsageError
@@ -47,9 +49,17 @@ class Experiment:
         saved = RUNS / f"{self.key}.json"
         if not saved.exists():
             refs = git(Path(), "for-each-ref", "--format=%(objectname) %(refname)", "refs/exps")
-            if not (found := re.search(rf"^(\w+) .*-{self.key}$", refs, re.MULTILINE)):
+            if not (found := re.search(rf"^(\w+) .*/(.*-{self.key})$", refs, re.MULTILINE)):
                 return None
-            write_atomically(saved, dvc.api.read(METRICS.as_posix(), rev=found[1]))
+            try:
+                metrics = dvc.api.read(METRICS.as_posix(), rev=found[1])
+            except DvcException:
+                raise UsageError(
+                    f"DVC's cache has lost the scores of {found[2]}; `dvc exp remove {found[2]}` "
+                    "lets it run again"
+                ) from None
+            RUNS.mkdir(parents=True, exist_ok=True)
+            write_atomically(saved, metrics)
         return json.loads(saved.read_bytes())
 
 
@@ -119,9 +129,12 @@ class Queue:
         command = ["--wait-for-lock", "exp", "run", "evaluate", "--temp", "--name", experiment.name]
         place = f"{self.waiting.index(experiment) + 1}/{len(self.waiting)}"
         print(f"Starting {place}: {experiment.name}, logged in {experiment.log}", flush=True)
+        # The stages name `python` and `accelerate`, which must be this environment's.
+        path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
         self._processes.append(
             subprocess.Popen(
                 [sys.executable, "-m", "dvc", *command, *changes],
+                env=os.environ | {"PATH": path},
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,

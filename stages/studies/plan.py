@@ -58,7 +58,7 @@ def plan_study(
             kept["train.init_from"] = UNTRAINED.as_posix()
         by_dataset = {
             dataset: _row_settings(row, _with_dataset(current, dataset), presets, kept | wanted)
-            for dataset in _datasets(study, plan.size, current)
+            for dataset in _datasets(study, plan.size, current, wanted)
         }
         if row.needs and plan.size == "full" and row.needs not in kept:
             how = f"tobvg preset {preset} --set {row.needs}=FILE"
@@ -118,8 +118,9 @@ def _chosen_rows(study: Study, only: Sequence[str]) -> list[Row]:
     return [row for row in study.rows if not only or row.name.lower() in asked]
 
 
-def _datasets(study: Study, size: Size, current: Values) -> list[str | None]:
-    if size != "full" or not study.splits or current["data.source"] == "custom":
+def _datasets(study: Study, size: Size, current: Values, wanted: Values) -> list[str | None]:
+    has_own_data = current["data.source"] == "custom" or "data.datasets" in wanted
+    if size != "full" or not study.splits or has_own_data:
         return [None]
     return list(dict.fromkeys(split.rpartition("-")[0] for split in study.splits))
 

@@ -103,6 +103,8 @@ def test_smaller_sizes_and_a_users_own_data_keep_their_data():
     assert {run.settings["data.source"] for run in plan("tob-r", "custom", "tob").runs} == {
         "custom"
     }
+    chosen = plan("attbalance-rho", "refcocog", "tob", assignments=["data.datasets=refcoco"])
+    assert [run.settings["data.datasets"] for run in chosen.runs] == [["refcoco"]] * 2
     small = by_row(plan("tob-r", "mixed", "small"))["r = 64 (here tob.r 20)"]
     assert (small["model.image_size"], small["model.decoder"]) == (168, "paper")
     assert len(small["data.datasets"]) == 3

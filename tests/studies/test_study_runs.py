@@ -61,7 +61,10 @@ def test_a_study_carries_on_after_an_interruption_and_leaves_the_workspace_alone
     call(workspace, "rm", "-r", "results/studies")
     assert "0 of 4 runs to do" in call(workspace, *command).stdout
     assert table.read_bytes() == written
+    call(workspace, "rm", "-r", "results/studies")
     assert "done   AttBalance" in call(workspace, "tobvg", "study", "methods", "--dry-run").stdout
+    call(workspace, "rm", "-rf", "results/studies", ".dvc/cache")
+    assert "dvc exp remove attbalance-rho-" in call(workspace, *command, ok=False).stdout
 
 
 def test_a_failed_run_is_named_and_untracked_code_is_refused(workspace):
