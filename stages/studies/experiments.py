@@ -127,7 +127,7 @@ class Queue:
             if value != current[key]
         ]
         command = ["--wait-for-lock", "exp", "run", "evaluate", "--temp", "--name", experiment.name]
-        place = f"{self.waiting.index(experiment) + 1}/{len(self.waiting)}"
+        place = f"{len(self._processes) + 1}/{len(self.waiting)}"
         print(f"Starting {place}: {experiment.name}, logged in {experiment.log}", flush=True)
         # The stages name `python` and `accelerate`, which must be this environment's.
         path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
