@@ -1,5 +1,6 @@
 """Turns a user's mistake into a short message and a non-zero exit."""
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -21,6 +22,8 @@ def run(main: Callable[[], None]) -> None:
         main()
     except KeyboardInterrupt:
         sys.exit(130)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os._exit(141)
     except Exception as error:
         if is_user_facing(error):
             sys.exit(f"error: {error}")

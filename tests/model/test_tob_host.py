@@ -18,12 +18,12 @@ from model.parts.attention import SingleQueryAttention
 from model.parts.box_head import attended_box
 from model.parts.positions import sine_positions
 
-SMALL = {"tob__layers": [7, 8, 9, 10, 11, 12], "fusion_layers": 3}
+SMALL = {"image_size": 224, "tob__r": 24, "tob__layers": [7, 8, 9, 10, 11, 12], "fusion_layers": 3}
 
 
 @pytest.fixture(scope="module")
 def pretrained():
-    return real_host("small", **SMALL)
+    return real_host("tob-small", **SMALL)
 
 
 def assert_matches_transformers(host, batch):
@@ -47,7 +47,7 @@ def test_the_encoder_without_tob_is_transformers_own(padding):
 
 @torch.no_grad()
 def test_so_it_is_with_real_weights(pretrained):
-    host, preprocessor = make_host("small", tob__enabled=False)
+    host, preprocessor = make_host("tob-small", tob__enabled=False)
     assert host.trunk.last_shared == 12
     assert_matches_transformers(host, make_batch(preprocessor))
 

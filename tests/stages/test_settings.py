@@ -125,3 +125,7 @@ def test_init_makes_a_committed_workspace_and_overwrites_nothing(fresh):
 def test_a_workspace_uses_its_own_presets(fresh):
     Path(fresh, "stages/presets/models/mine.yaml").write_text("about: mine\ntrain: {epochs: 77}\n")
     assert "-> 77" in call(fresh, "tobvg", "preset", "mine").stdout
+
+
+def test_a_reader_that_stops_early_is_no_error(fresh):
+    assert call(fresh, "sh", "-c", "tobvg preset | true", PYTHONUNBUFFERED="1").stdout == ""
