@@ -38,7 +38,8 @@ def read_submitted(path: Path, shards: Path, split: str) -> list[Line]:
             if first_seen.setdefault(key, number) != number:
                 raise UsageError(f"sentence_id {key} is repeated from line {first_seen[key]}")
             _check_same_expression(given, truths[key])
-            lines.append(answered(truths[key], _box(given.get("bbox_xyxy"))))
+            line = answered(truths[key], _box(given.get("bbox_xyxy")))
+            lines.append(line | {"merges_in_box": _share(given.get("merges_in_box"))})
         except UsageError as error:
             problems.add(f"{path.name}, line {number}: {error}")
     if missing := [key for key in truths if key not in first_seen]:
@@ -50,6 +51,13 @@ def read_submitted(path: Path, shards: Path, split: str) -> list[Line]:
     if 0 < max(edge for line in lines for edge in line["bbox_xyxy"]) < 1.5:
         raise UsageError(f"{path.name}: every box looks like fractions of the picture; give pixels")
     return sorted(lines, key=lambda line: (line["image_id"], line["sentence_id"]))
+
+
+def _share(value: object) -> float | None:
+    """Where a model merged is the one figure that its boxes cannot tell."""
+    if value is None or (isinstance(value, int | float) and 0 <= value <= 1):
+        return value
+    raise UsageError("merges_in_box must be from 0 to 1, or null")
 
 
 def _read_text(path: Path) -> str:

@@ -94,7 +94,7 @@ def _lines(answers: Answers[list[Line]]) -> list[Line]:
         {
             **answered(line, box),
             "attention_in_box": [round(share, 6) for share in shares],
-            "merges_in_box": None if math.isnan(inside) else round(inside, 6),
+            "merges_in_box": None if math.isnan(inside) else min(1.0, round(inside, 6)),
         }
         for line, box, shares, inside in zip(lines, boxes.tolist(), mass, merged, strict=True)
     ]

@@ -25,7 +25,10 @@ def score(tobvg, trained):
 def test_our_own_boxes_get_the_metrics_of_evaluate(score, lines, trained, encoding):
     bare = [{key: line[key] for key in ("sentence_id", "bbox_xyxy")} for line in reversed(lines)]
     wanted = read_json(trained / "results/metrics.json")["demo-test"]
-    assert json.loads(score(bare, "--json", encoding=encoding).out) == {"demo-test": wanted}
+    found = json.loads(score(bare, "--json", encoding=encoding).out)
+    assert found == {"demo-test": wanted | {"merges_in_box": None}}
+    assert json.loads(score(lines, "--json", encoding=encoding).out) == {"demo-test": wanted}
+    assert "from 0 to 1" in score([lines[0] | {"merges_in_box": 17}, *lines[1:]], refused=True)
 
 
 def test_the_files_own_truth_and_iou_are_ignored(score, lines):
