@@ -25,7 +25,8 @@ def read_submitted(path: Path, shards: Path, split: str) -> list[Line]:
             f"{split} joins datasets whose sentence ids overlap; score a held-out split"
         )
 
-    problems, lines = Problems(), []
+    problems = Problems()
+    lines: list[Line] = []
     first_seen: dict[str, int] = {}
     for number, row in enumerate(io.StringIO(text, newline=None), 1):
         if not (row := row.lstrip("\ufeff").strip()):
