@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .. import boxes
+from ..attbalance import attention_log_probabilities
 from ..coverage import Coverage
 from ..host import BoxLoss
 from ..tensors import without_autocast
@@ -39,7 +40,7 @@ def voting_loss(
 
     iou = boxes.iou(boxes.cxcywh_to_xyxy(votes.detach()).clamp(0, 1), target)
     deserved = _shares(inside, RANKING_POWER * iou.clamp_min(TINY).log())
-    log_shares = scores.masked_fill(~coverage.valid, -1e30).log_softmax(dim=-1)
+    log_shares = attention_log_probabilities(scores.unsqueeze(1), coverage.valid)
     return (voters * each - deserved * log_shares).sum(dim=-1)
 
 

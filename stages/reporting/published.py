@@ -3,16 +3,15 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from stages.presets.library import expand, preset_files
+from stages.reporting.papers import read_papers
 from stages.reporting.results import Split
 from stages.settings.data import UNSET_PROBABILITY
 from stages.settings.full import UNTRAINED, Evaluate
 from stages.settings.reading import flatten, read_yaml
 
-PAPERS = Path(__file__).with_name("papers.yaml")
 METHODS = {"tob": "model.tob.", "attbalance": "loss.attbalance."}
 WITH_METHODS = {
     "none": "with both methods off",
@@ -56,7 +55,7 @@ def compare(
     splits: list[Split],
 ) -> Comparison:
     """`training` is a saved model's record, and `scored_source` the scored shards' source."""
-    papers, run = read_yaml(PAPERS), _effective(training)
+    papers, run = read_papers(), _effective(training)
     candidates = {
         name: _to_the_letter(name, run)
         for name in papers["presets"]

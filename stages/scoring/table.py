@@ -8,7 +8,7 @@ COLUMNS = ("expressions", "excluded", "acc50", "acc70", "acc90", "miou", "acc50_
 def format_scores(metrics: Scores) -> str:
     rows = [["split", *COLUMNS]]
     rows += [[split, *(_cell(scores[key]) for key in COLUMNS)] for split, scores in metrics.items()]
-    if len(metrics) > 1:
+    if sum(scores["expressions"] > 0 for scores in metrics.values()) > 1:
         counts = (sum(scores[key] for scores in metrics.values()) for key in COLUMNS[:2])
         means = (pooled(metrics, key) for key in COLUMNS[2:])
         rows.append(["pooled", *map(_cell, (*counts, *means))])

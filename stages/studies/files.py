@@ -7,11 +7,11 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from stages.errors import UsageError
 from stages.presets.editing import setting_keys
+from stages.reporting.papers import PAPERS, read_papers
 from stages.scoring.metrics import METRICS
 from stages.settings.reading import Section, not_a_choice, read_yaml, validate
 
 TABLES = Path(__file__).with_name("tables")
-PAPERS = Path(__file__).parents[1] / "reporting" / "papers.yaml"
 Size = Literal["tiny", "small", "full"]
 Figures = list[float | None]  # one for each of the study's splits
 
@@ -56,7 +56,7 @@ class Study(Section):
     def paper_figures(self, row: Row, metric: str) -> dict[str, float]:
         splits, figures = self.splits, row.paper
         if isinstance(figures, str):
-            papers, (preset, _, methods) = read_yaml(PAPERS), figures.partition("/")
+            papers, (preset, _, methods) = read_papers(), figures.partition("/")
             if methods not in papers["presets"].get(preset, {}):
                 raise ValueError(f"row {row.name}: {PAPERS.name} has no {figures}")
             splits, figures = papers["splits"], papers["presets"][preset][methods]["acc50"]

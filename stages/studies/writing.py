@@ -47,15 +47,15 @@ def _table(cells: list[Cell]) -> str:
     for row in dict.fromkeys(cell.row for cell in cells):
         own = {cell.split: cell for cell in cells if cell.row == row}
         seeds = sorted({len(cell.values) for cell in own.values() if cell.values} or {0})
-        measured = [_measured(own.get(split)) for split in ours]
+        measured = [_measured(own[split]) for split in ours]
         published = [own[split].paper if split in own else None for split in theirs]
         figures = ["-" if value is None else f"{value:.2f}" for value in published]
         lines.append(_line([row, " or ".join(map(str, seeds)), *measured, *figures]))
     return "\n".join(lines)
 
 
-def _measured(cell: Cell | None) -> str:
-    if cell is None or cell.mean is None:
+def _measured(cell: Cell) -> str:
+    if cell.mean is None:
         return "-"
     return f"{cell.mean:.1f}" + ("" if cell.spread is None else f" ± {cell.spread:.1f}")
 

@@ -10,7 +10,8 @@ from workspaces import ROOT
 from stages.presets import library
 from stages.presets.editing import nest
 from stages.reporting.page import render_page
-from stages.reporting.published import PAPERS, compare
+from stages.reporting.papers import PAPERS
+from stages.reporting.published import compare
 from stages.reporting.results import Split
 from stages.scoring.metrics import split_metrics
 from stages.settings.full import Evaluate
