@@ -21,10 +21,10 @@ from typing import NamedTuple
 import psutil
 from ruamel.yaml import YAML
 
-from pipeline.pictures import decode_picture
-from pipeline.refs.writer import AnnotationWriter
+from pipeline.common.pictures import decode_picture
 from pipeline.shards.manifest import TRAIN, read_manifest
-from stages.errors import UsageError, run
+from pipeline.sources.refs.writer import AnnotationWriter
+from stages.common.errors import UsageError, run
 
 ROOT = Path(__file__).resolve().parents[1]
 STAGES = ("download_refs", "index", "download_coco", "shard")

@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .attbalance import attbalance_loss, relative_rho
-    from .blurring import blur_tokens
     from .grounder import Grounder, Prediction
-    from .momentum import MomentumModel
-    from .token_blurring import TokenBlurring
+    from .methods.attbalance import attbalance_loss, relative_rho
+    from .methods.blurring import blur_tokens
+    from .methods.momentum import MomentumModel
+    from .methods.token_blurring import TokenBlurring
 
 __all__ = [
     "Grounder",
@@ -21,12 +21,12 @@ __all__ = [
 ]
 _MODULES = {
     "Grounder": "grounder",
-    "MomentumModel": "momentum",
+    "MomentumModel": "methods.momentum",
     "Prediction": "grounder",
-    "TokenBlurring": "token_blurring",
-    "attbalance_loss": "attbalance",
-    "blur_tokens": "blurring",
-    "relative_rho": "attbalance",
+    "TokenBlurring": "methods.token_blurring",
+    "attbalance_loss": "methods.attbalance",
+    "blur_tokens": "methods.blurring",
+    "relative_rho": "methods.attbalance",
 }
 
 

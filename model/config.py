@@ -1,56 +1,78 @@
-"""A model's architecture: the `model` section of params.yaml, as it is saved."""
+"""The settings that every model shares, with their defaults. params.yaml explains each.
 
-from dataclasses import dataclass
-from typing import Any
+A host, an encoder family or a loss term adds its own, in a class `Settings` that extends
+`ModelConfig` or `LossConfig`; `components.py` joins them. A file stored without a key takes its
+default, so a default is the behaviour from before the key existed, and never changes.
+"""
 
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-@dataclass(frozen=True)
-class TobConfig:
-    enabled: bool
-    r: int
-    alpha: float
-    layers: list[int]
-    pooling: str
-    gate: str
-    width: int
+from pydantic import Field, model_validator
 
+from .shared import Count, Fraction, Section, Whole
 
-@dataclass(frozen=True)
-class RivalConfig:
-    method: str
-    r: int
-    layers: list[int]
+ImageSize = Annotated[int, Field(ge=16, le=4096)]
+# Marks a key under another value of which the same weights would mean something else.
+ARCHITECTURE = "architecture"
 
 
-@dataclass(frozen=True)
-class ModelConfig:
-    host: str
-    image_size: int
-    vision_encoder: str
-    vision_weights: str | None
-    text_encoder: str
-    max_text_tokens: int
-    padding: str
-    frozen_vision_layers: int
-    frozen_text: bool
-    fusion_layers: int
-    decoder: str
-    width: int
-    heads: int
-    feedforward: int
-    stages: int
-    dropout: float
-    box_prior: str
-    encoder_layers: int
-    position_grid: int
-    distillation: bool
-    tob: TobConfig
-    rival: RivalConfig
+class TobConfig(Section):
+    enabled: bool = True
+    r: Whole = 64
+    alpha: Fraction = 0.3
+    layers: list[Count] = Field(default=[7, 8, 9, 10, 11, 12])
+    pooling: Literal["average", "max", "attention"] = "average"
+    gate: Literal["normalised", "literal", "none"] = "normalised"
+    width: Count = 256
 
-    @classmethod
-    def from_dict(cls, values: dict[str, Any]) -> "ModelConfig":
-        sections: dict[str, Any] = {
-            "tob": TobConfig(**values["tob"]),
-            "rival": RivalConfig(**values["rival"]),
-        }
-        return cls(**values | sections)
+
+class RivalConfig(Section):
+    method: Literal["none", "tome", "toe"] = "none"
+    r: Whole = 0
+    layers: list[Count] = Field(default=[])
+
+
+class ModelConfig(Section):
+    """The `model` section of params.yaml, and of a saved model's config.json."""
+
+    host: Annotated[str, ARCHITECTURE] = "tob"
+    image_size: ImageSize = 518
+    vision_encoder: str = "facebook/dinov2-base"
+    vision_weights: str | None = None
+    text_encoder: str = "google-bert/bert-base-uncased"
+    max_text_tokens: Annotated[int, Field(ge=3)] = 40
+    padding: Literal["drop", "keep", "stretch"] = "drop"
+    frozen_vision_layers: Whole = 0
+    frozen_text: bool = False
+    width: Annotated[int, Field(ge=4, multiple_of=4)] = 256
+    heads: Annotated[Count, ARCHITECTURE] = 8
+    feedforward: Count = 2048
+    stages: Count = 6
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    box_prior: Annotated[Literal["none", "attention"], ARCHITECTURE] = "none"
+    position_grid: Count = 20
+    tob: TobConfig = TobConfig()
+    rival: RivalConfig = RivalConfig()
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"model.heads ({self.heads}) must divide model.width ({self.width})")
+        return self
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, key: str) -> Any:
+            """A component's key."""
+
+
+class LossConfig(Section):
+    """The `loss` section of params.yaml. Each key belongs to a file in `losses/`."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, key: str) -> Any:
+            """A term's key."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from . import boxes
-from .blurring import sum_groups
+from .methods.blurring import sum_groups
 
 
 @dataclass(frozen=True)

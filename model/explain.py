@@ -8,11 +8,11 @@ import numpy as np
 from torch import Tensor
 
 from . import boxes
-from .attbalance import attention_log_probabilities
 from .coverage import Coverage
 from .host import HostOutput, Merge
 from .inference import Request, answer
 from .inputs import Frame
+from .methods.attbalance import attention_log_probabilities
 from .pictures import PictureSource, open_picture
 from .preprocessing import check_phrase
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, overload
 
@@ -62,8 +62,8 @@ class Grounder:
         device = _usable(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         folder = locate(name)
         config = read_config(folder)
-        tob = config.tob if r is None else replace(config.tob, r=r)
-        config = replace(config, image_size=image_size or config.image_size, tob=tob)
+        tob = config.tob if r is None else config.tob.model_copy(update={"r": r})
+        config = config.replace(image_size=image_size or config.image_size, tob=tob)
         host, tokenizer = load_model(folder, config)
         host.to(device)
         return cls(host, tokenizer, precision, read_training(folder))

@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from . import hosts
-from .blurring import sum_groups
 from .config import ModelConfig
 from .coverage import Coverage
 from .cpu_linear import speed_up_linear_layers
 from .encoders import Encoders, is_pretrained
 from .errors import ModelError
 from .inputs import Batch, Picture
+from .methods.blurring import sum_groups
 
 Encoded = dict[str, Tensor]  # one picture's text-independent work
 Plans = Mapping[tuple[str, int], Tensor]  # merges to repeat: an assignment by method and layer

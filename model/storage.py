@@ -5,7 +5,6 @@ versions and keeps its own files loadable. Everything else is in model.safetenso
 """
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
+from .components import FullModelConfig
 from .config import ModelConfig
 from .encoders import Encoders, quiet_transformers
 from .errors import ModelError, first_line
@@ -47,7 +47,7 @@ def save_model(
     except Exception as error:  # the Rust writers raise no OSError for a full disk
         raise ModelError(f"cannot write the model to {folder}: {error}") from error
     (folder / TRAINING).write_text(json.dumps(training) + "\n", encoding="utf-8")
-    config = {"format": FORMAT, "model": asdict(host.config)}
+    config = {"format": FORMAT, "model": host.config.model_dump()}
     (folder / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
 
 
@@ -74,7 +74,7 @@ def read_config(folder: Path) -> ModelConfig:
     try:
         saved: dict[str, Any] = json.loads(path.read_bytes())
         version = saved["format"]
-        config = ModelConfig.from_dict(saved["model"]) if version == FORMAT else None
+        config = FullModelConfig.model_validate(saved["model"]) if version == FORMAT else None
     except (ValueError, KeyError, TypeError):
         raise ModelError(f"{path} is damaged, or is not a tobvg model's config") from None
     if config is None:

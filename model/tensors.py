@@ -30,7 +30,7 @@ def leading_mask(lengths: Sequence[int], device: torch.device) -> Tensor | None:
     return torch.arange(max(lengths), device=device) < to_device(lengths, device).unsqueeze(1)
 
 
-def recomputed(enabled: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+def maybe_checkpoint(enabled: bool, function: Callable[..., Any], *arguments: Any) -> Any:
     """Call `function`; if `enabled`, run it again in the backward pass to save its memory."""
     if enabled and torch.is_grad_enabled():
         return checkpoint(function, *arguments, use_reentrant=False)

@@ -1,11 +1,11 @@
-"""The `tobvg` command line: one module in `stages/commands/` for each command."""
+"""The `tobvg` command line: one module in `stages/tools/commands/` for each command."""
 
 import argparse
 import importlib
 import pkgutil
 
-from stages import commands
-from stages.errors import run
+from stages.common.errors import run
+from stages.tools import commands
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -1,15 +1,15 @@
 """Fetch or render the pictures that the index names."""
 
-from pathlib import Path
-
 from pipeline.photos.build import build_photos
-from stages.errors import run
-from stages.settings.data import load_data_settings
+from stages.common import paths
+from stages.common.data_settings import load_data_settings
+from stages.common.errors import run
+from stages.common.inputs import user_path
 
 
 def main() -> None:
     data = load_data_settings().data
-    build_photos(Path("data/images"), index=Path("data/index"), images=data.images, seed=data.seed)
+    build_photos(paths.PHOTOS, index=paths.INDEX, images=user_path(data.images), seed=data.seed)
 
 
 if __name__ == "__main__":

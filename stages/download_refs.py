@@ -1,20 +1,19 @@
 """Fetch or generate the annotations."""
 
-from pathlib import Path
-
-from pipeline.refs.build import build_refs
-from stages.errors import run
-from stages.settings.full import load_settings
+from pipeline.sources.refs.build import build_refs
+from stages.common import paths
+from stages.common.data_settings import load_data_settings
+from stages.common.errors import run
+from stages.common.inputs import user_path
 
 
 def main() -> None:
-    # The first stage checks every setting, so that a typo stops the run before any work.
-    data = load_settings().data
+    data = load_data_settings().data
     build_refs(
-        Path("data/refs"),
+        paths.REFS,
         source=data.source,
         datasets=data.datasets,
-        annotations=data.annotations,
+        annotations=user_path(data.annotations),
         seed=data.seed,
     )
 

@@ -1,7 +1,7 @@
 """Stage `evaluate`: results/model and the held-out shards in; scores and predictions out."""
 
-from stages.errors import run
-from stages.paths import METRICS, MODEL, SHARDS
+from stages.common.errors import run
+from stages.common.paths import METRICS, MODEL, SHARDS
 from stages.scoring.evaluation import evaluate
 from stages.settings.full import load_settings
 

@@ -1,15 +1,15 @@
 """Build one validated table of expressions."""
 
-from pathlib import Path
-
 from pipeline.index.build import build_index
-from stages.errors import run
-from stages.settings.data import load_data_settings
+from stages.common import paths
+from stages.common.data_settings import load_data_settings
+from stages.common.errors import run
+from stages.common.inputs import user_path
 
 
 def main() -> None:
     data = load_data_settings().data
-    build_index(Path("data/index"), refs=Path("data/refs"), images=data.images, seed=data.seed)
+    build_index(paths.INDEX, refs=paths.REFS, images=user_path(data.images), seed=data.seed)
 
 
 if __name__ == "__main__":

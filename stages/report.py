@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from stages.errors import run
+from stages.common.errors import run
 from stages.reporting.build import build_report
 from stages.settings.full import load_settings
 

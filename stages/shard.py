@@ -1,11 +1,10 @@
 """Stage `shard`: the index and the photos become WebDataset shards, with augmented views."""
 
-from pathlib import Path
-
 from pipeline.augment.views import Recipe
 from pipeline.shards.build import build_shards
-from stages.errors import run
-from stages.settings.data import load_data_settings
+from stages.common import paths
+from stages.common.data_settings import load_data_settings
+from stages.common.errors import run
 
 
 def main() -> None:
@@ -17,9 +16,9 @@ def main() -> None:
         blur=settings.shards.blur,
     )
     manifest = build_shards(
-        Path("data/index"),
-        Path("data/images"),
-        Path("data/shards"),
+        paths.INDEX,
+        paths.PHOTOS,
+        paths.SHARDS,
         recipe=recipe,
         views=settings.shards.views,
         seed=settings.shards.seed,

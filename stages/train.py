@@ -7,9 +7,9 @@ import torch
 from accelerate.utils import broadcast_object_list
 
 from pipeline.shards.manifest import read_manifest
-from stages.errors import run
-from stages.paths import SHARDS
-from stages.processes import accelerated
+from stages.common.errors import run
+from stages.common.paths import SHARDS
+from stages.runtime.processes import accelerated
 from stages.settings.full import load_settings
 from stages.training.identity import run_identity
 from stages.training.runs import choose_checkpoint, claim_run

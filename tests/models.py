@@ -5,14 +5,13 @@ import pytest
 import torch
 from workspaces import ROOT
 
-from model.config import ModelConfig
 from model.encoders import Encoders
 from model.errors import ModelError
 from model.host import build_host
 from model.preprocessing import Preprocessor
-from stages.presets.editing import nest, resolve
+from stages.common.params import flatten, read_yaml, validate
 from stages.settings.full import Settings
-from stages.settings.reading import flatten, read_yaml, validate
+from stages.tools.editing import nest, resolve
 
 PHRASES = ["the red circle", "blue", "the square left of the small green triangle", "a thing"]
 SHAPES = [(60, 90), (100, 40), (70, 70)]
@@ -30,7 +29,7 @@ def settings_for(*presets, **changes):
 
 def make_host(*presets, seed=0, **changes):
     """An untrained host in evaluation mode, and its preprocessor."""
-    config = ModelConfig.from_dict(settings_for(*presets, **changes).model.architecture())
+    config = settings_for(*presets, **changes).architecture()
     torch.manual_seed(seed)
     encoders = Encoders(config, phrases=PHRASES)
     host = build_host(config, encoders).eval()

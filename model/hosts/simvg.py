@@ -17,9 +17,13 @@ from ..parts.beit3 import Beit3
 from ..parts.box_head import BoxHead
 from ..parts.positions import sine_code, sine_positions
 from ..parts.stream import TokenStream, blurring_modules, check_depth
-from ..tensors import at_least_fp32, pad_rows, recomputed, to_device
+from ..tensors import at_least_fp32, maybe_checkpoint, pad_rows, to_device
 
 GENERATION_LAYERS = 2
+
+
+class Settings(ModelConfig):
+    distillation: bool = False
 
 
 class QueryLayer(nn.Module):
@@ -43,7 +47,7 @@ class QueryLayer(nn.Module):
 
 
 class SimVg(Host):
-    def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
+    def __init__(self, config: Settings, encoders: Encoders) -> None:
         shape = _shape(config)
         super().__init__(config, shape["patch"])
         self.beit3 = Beit3(shape, len(encoders.tokenizer), config.position_grid)
@@ -143,7 +147,7 @@ class SimVg(Host):
         for number, layer in enumerate(self.beit3.encoder.layers, 1):
             real = stream.coverage.valid
             valid = torch.cat([torch.ones_like(real[:, :1]), real, batch.token_valid], dim=1)
-            tokens, text = recomputed(
+            tokens, text = maybe_checkpoint(
                 self.gradient_checkpointing, layer, stream.tokens, text, valid
             )
             stream.advance(tokens)
@@ -173,5 +177,5 @@ def _shape(config: ModelConfig) -> dict[str, Any]:
     return shape
 
 
-def build(config: ModelConfig, encoders: Encoders) -> Host:
+def build(config: Settings, encoders: Encoders) -> Host:
     return SimVg(config, encoders)

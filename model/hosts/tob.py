@@ -1,12 +1,14 @@
 """The ToB paper's model: DINOv2 with Token Blurring, BERT, and a decoder."""
 
 from collections.abc import Sequence
+from typing import Annotated, Literal, Self
 
 import torch
+from pydantic import model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..config import ModelConfig
+from ..config import ARCHITECTURE, ModelConfig
 from ..coverage import Coverage
 from ..encoders import Encoders
 from ..host import BoxLoss, Encoded, Host, HostOutput, Merge, Plans
@@ -19,10 +21,22 @@ from ..parts.trunk import TrunkHost
 from ..parts.vit import Dinov2Trunk
 from ..parts.votes import elect, voting_loss
 from ..parts.voting import VotingDecoder
+from ..shared import Count
+
+
+class Settings(ModelConfig):
+    fusion_layers: Count = 3
+    decoder: Annotated[Literal["paper", "voting"], ARCHITECTURE] = "paper"
+
+    @model_validator(mode="after")
+    def _voting_fits(self) -> Self:
+        if self.decoder == "voting" and (self.host != "tob" or self.width % 8):
+            raise ValueError("model.decoder: voting needs host tob, and a width that 8 divides")
+        return self
 
 
 class TobEncoders(TrunkHost):
-    def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
+    def __init__(self, config: Settings, encoders: Encoders) -> None:
         encoders.require("vision_encoder", "dinov2")
         trunk = Dinov2Trunk(config, encoders.load("vision_encoder"))
         super().__init__(config, trunk)
@@ -44,7 +58,7 @@ class TobEncoders(TrunkHost):
 class Tob(TobEncoders):
     """The paper's: a cascade decoder reads the levels side by side."""
 
-    def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
+    def __init__(self, config: Settings, encoders: Encoders) -> None:
         super().__init__(config, encoders)
         # The level embedding is this projection's bias.
         self.visual_projection = nn.Linear(self.trunk.width, config.width, bias=False)
@@ -71,7 +85,7 @@ class Tob(TobEncoders):
 class VotingTob(TobEncoders):
     """The levels are joined on the last one's tokens, which vote; scores stand for attention."""
 
-    def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
+    def __init__(self, config: Settings, encoders: Encoders) -> None:
         super().__init__(config, encoders)
         self.projections = nn.ModuleList(
             nn.Linear(self.trunk.width, config.width) for _ in range(config.fusion_layers)
@@ -106,5 +120,5 @@ def _standardised(features: Tensor) -> Tensor:
     return functional.layer_norm(features, features.shape[-1:])
 
 
-def build(config: ModelConfig, encoders: Encoders) -> Host:
+def build(config: Settings, encoders: Encoders) -> Host:
     return (VotingTob if config.decoder == "voting" else Tob)(config, encoders)

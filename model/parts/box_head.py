@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from ..attbalance import attention_log_probabilities
 from ..boxes import evenly_filled
 from ..config import ModelConfig
 from ..coverage import Coverage
+from ..methods.attbalance import attention_log_probabilities
 from ..tensors import at_least_fp32, without_autocast
 
 PRIOR_MARGIN = 1e-3

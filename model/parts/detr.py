@@ -10,7 +10,7 @@ from ..boxes import area
 from ..config import ModelConfig
 from ..encoders import Encoders, is_pretrained
 from ..inputs import Picture, normalised_canvases
-from ..tensors import pad_rows, recomputed
+from ..tensors import maybe_checkpoint, pad_rows
 from ..weights import load_strictly
 from .attention import DetrLayer
 from .detr_weights import UNUSED, rename_detr
@@ -69,7 +69,7 @@ class DetrTrunk(Trunk):
         rows: dict[int, Tensor] = {}
         for group in same_shapes(pictures):
             pixels = torch.stack([canvases[index] for index in group])
-            maps = recomputed(self.gradient_checkpointing, self._resnet, pixels)
+            maps = maybe_checkpoint(self.gradient_checkpointing, self._resnet, pixels)
             rows.update(zip(group, maps.flatten(2).mT.unbind(), strict=True))
         return self.projection(pad_rows([rows[index] for index in range(len(pictures))]))
 
@@ -81,7 +81,9 @@ class DetrTrunk(Trunk):
         high = boxes[..., 2:].amax(dim=1, keepdim=True).repeat(1, 1, 2)
         positions = coverage.average(sine_positions((boxes - low) / (high - low), self.width))
         inputs = (stream.tokens, positions, coverage.valid)
-        stream.advance(recomputed(self.gradient_checkpointing, self.layers[number - 1], *inputs)[0])
+        stream.advance(
+            maybe_checkpoint(self.gradient_checkpointing, self.layers[number - 1], *inputs)[0]
+        )
 
     def _resnet(self, pixels: Tensor) -> Tensor:
         return self.vision_encoder(pixels).last_hidden_state

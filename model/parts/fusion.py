@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ..config import ModelConfig
 from ..coverage import Coverage
-from ..tensors import recomputed
+from ..tensors import maybe_checkpoint
 from .attention import DetrLayer
 from .box_head import BoxHead
 from .positions import GridPositions
@@ -46,7 +46,7 @@ class RegFusion(nn.Module):
         logits = []
         for layer in self.layers:
             rows = 1 if layer is self.layers[-1] else None  # only [REG] is read afterwards
-            tokens, seen = recomputed(
+            tokens, seen = maybe_checkpoint(
                 self.gradient_checkpointing, layer, tokens, positions, valid, rows
             )
             logits.append(seen[..., leading:])

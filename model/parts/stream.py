@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..blurring import merge_tokens, plan_merges
 from ..config import ModelConfig
 from ..coverage import Coverage
 from ..errors import ModelError
 from ..host import Merge, Plans
 from ..inputs import Picture, patch_boxes
-from ..rivals import TOE_STRIDE
+from ..methods.blurring import merge_tokens, plan_merges
+from ..methods.rivals import TOE_STRIDE
+from ..methods.token_blurring import TokenBlurring
 from ..tensors import leading_mask, pad_rows, to_device
-from ..token_blurring import TokenBlurring
 
 # Of a row's tokens, how many each method can remove in one step.
 MOST_MERGES: dict[str, Callable[[int], int]] = {

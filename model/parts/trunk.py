@@ -6,10 +6,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..blurring import pair_similarity
 from ..config import ModelConfig
 from ..host import Encoded, Host, Merge, Plans
 from ..inputs import Batch, Picture
+from ..methods.blurring import pair_similarity
 from ..tensors import pad_rows, to_device
 from .stream import Level, TokenStream, blurring_modules
 

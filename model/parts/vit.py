@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..blurring import merge_tokens, sum_groups
 from ..config import ModelConfig
 from ..inputs import Picture
-from ..rivals import plan_toe, plan_tome
-from ..tensors import recomputed
+from ..methods.blurring import merge_tokens, sum_groups
+from ..methods.rivals import plan_toe, plan_tome
+from ..tensors import maybe_checkpoint
 from .patches import embed_patches
 from .stream import TokenStream, check_depth
 from .trunk import Trunk
@@ -57,11 +57,11 @@ class VitTrunk(Trunk):
         rival = self.config.rival.method if number in self.rival_layers else None
         mask = self._mask(stream)
         if rival == "tome":
-            tokens, keys = recomputed(again, self.attend, layer, stream.tokens, mask)
+            tokens, keys = maybe_checkpoint(again, self.attend, layer, stream.tokens, mask)
             tokens = self._tome(number, stream, tokens, keys)
-            stream.advance(recomputed(again, self.widen, layer, tokens))
+            stream.advance(maybe_checkpoint(again, self.widen, layer, tokens))
             return
-        stream.advance(recomputed(again, self._block, layer, stream.tokens, mask))
+        stream.advance(maybe_checkpoint(again, self._block, layer, stream.tokens, mask))
         if rival == "toe":
             stream.advance(self._toe(number, stream))
 

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from .. import boxes
-from ..attbalance import attention_log_probabilities
 from ..coverage import Coverage
 from ..host import BoxLoss
+from ..methods.attbalance import attention_log_probabilities
 from ..tensors import without_autocast
 
 CENTRE_FOCUS = 8.0  # a token's share in learning a box falls off as exp(-this x distance²)

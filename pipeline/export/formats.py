@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..atomic import atomic_folder
-from ..errors import DataError
-from ..progress import progress
+from ..common.atomic import atomic_folder
+from ..common.errors import DataError
+from ..common.progress import progress
 from ..shards.files import Root
 from ..shards.manifest import PLAIN_NAME, TRAIN, list_shards, read_manifest
 from ..shards.stream import open_samples

@@ -4,11 +4,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from ..atomic import atomic_folder
-from ..errors import DataError
-from ..problems import Problems
-from ..records import read_record
-from ..refs.layout import RECORD
+from ..common.atomic import atomic_folder
+from ..common.errors import DataError
+from ..common.problems import Problems
+from ..common.records import read_record
+from ..sources.refs.layout import RECORD
 from .custom import read_custom
 from .official import OFFICIAL_COUNTS, count_difference, provenance
 from .refer import check_rows, read_dataset

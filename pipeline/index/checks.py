@@ -3,7 +3,7 @@
 import math
 import re
 
-from ..errors import DataError
+from ..common.errors import DataError
 from .table import Box
 
 MAX_PHRASE_CHARACTERS = 2000

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import DataError
-from ..problems import Problems
+from ..common.errors import DataError
+from ..common.problems import Problems
 from .checks import check_box, check_phrase, fit_box
 from .numbers import NumberReader
 from .own_pictures import Picture, open_pictures

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from ..errors import DataError
+from ..common.errors import DataError
 
 # 1,234 may be a thousand pixels or one. In 123,456 the mark is decimal: no picture is that wide.
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d?([.,])\d{3}", re.ASCII)

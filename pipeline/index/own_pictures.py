@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import DataError
-from ..files import FileSet, open_files
-from ..parallel import DECODING_THREADS, map_in_threads
-from ..pictures import content_id, decode_picture
-from ..progress import progress
+from ..common.errors import DataError
+from ..common.files import FileSet, open_files
+from ..common.parallel import DECODING_THREADS, map_in_threads
+from ..common.pictures import content_id, decode_picture
+from ..common.progress import progress
 
 
 class Picture(NamedTuple):

@@ -11,9 +11,9 @@ from typing import Annotated, Any, NoReturn
 from pycocotools.coco import COCO
 from pydantic import BaseModel, Field, ValidationError
 
-from ..errors import DataError
-from ..problems import Problems, explain
-from ..refs.layout import INSTANCES, LAYOUTS
+from ..common.errors import DataError
+from ..common.problems import Problems, explain
+from ..sources.refs.layout import INSTANCES, LAYOUTS
 from .checks import check_phrase, fit_box
 from .table import Box, Expression
 

@@ -9,8 +9,8 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import DataError
-from ..refs.layout import JSON_SUFFIXES
+from ..common.errors import DataError
+from ..sources.refs.layout import JSON_SUFFIXES
 
 XYWH = ("x", "y", "w", "h")
 XYXY = ("x1", "y1", "x2", "y2")

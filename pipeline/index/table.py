@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import DataError
-from ..records import read_record, write_record
+from ..common.errors import DataError
+from ..common.records import read_record, write_record
 
 if TYPE_CHECKING:
     from datasets import Dataset

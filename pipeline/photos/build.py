@@ -4,14 +4,19 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from ..atomic import atomic_folder
-from ..descriptions import CocoDescription, DemoDescription, is_description, read_description
-from ..errors import DataError
-from ..files import FileSet, open_files
+from ..common.atomic import atomic_folder
+from ..common.errors import DataError
+from ..common.files import FileSet, open_files
+from ..common.parallel import DECODING_THREADS, map_in_threads
+from ..common.problems import Problems
+from ..common.progress import progress
 from ..index.table import read_summary
-from ..parallel import DECODING_THREADS, map_in_threads
-from ..problems import Problems
-from ..progress import progress
+from ..sources.descriptions import (
+    CocoDescription,
+    DemoDescription,
+    is_description,
+    read_description,
+)
 from ..transfer.cache import cached_archive, fetch_archive
 from ..transfer.mirrors import Downloader
 from .origins import Origin, local_coco, own_pictures, remote_coco, rendered

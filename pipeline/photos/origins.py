@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from ..demo.render import render_scene
-from ..demo.scenes import make_scene
-from ..descriptions import CocoDescription, DemoDescription
-from ..errors import DataError
-from ..files import FileSet
-from ..pictures import content_id
+from ..common.errors import DataError
+from ..common.files import FileSet
+from ..common.pictures import content_id
+from ..sources.descriptions import CocoDescription, DemoDescription
+from ..sources.scenes.render import render_scene
+from ..sources.scenes.scenes import make_scene
 from ..transfer.cache import fetch_photo
 from ..transfer.mirrors import Downloader
 from .wanted import Wanted

@@ -7,8 +7,8 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from ..errors import DataError
-from ..records import read_record, write_record
+from ..common.errors import DataError
+from ..common.records import read_record, write_record
 
 RECORD = "photos.json"
 ARCHIVE_BYTES = 512 * 2**20

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import DataError
+from ..common.errors import DataError
+from ..common.pictures import decode_picture
 from ..index.table import Box, read_index
-from ..pictures import decode_picture
 
 
 class Wanted(NamedTuple):

@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..atomic import atomic_folder
 from ..augment.views import Recipe
-from ..errors import DataError
+from ..common.atomic import atomic_folder
+from ..common.errors import DataError
+from ..common.progress import progress
 from ..index.table import read_index, read_summary
-from ..progress import progress
 from .card import CARD, render_card
 from .manifest import FORMAT, MANIFEST
 from .plan import ShardPlan, plan_shards

@@ -13,7 +13,7 @@ from typing import Any
 from PIL import Image
 from webdataset.pytorch import IterableDataset  # torch's, or a stand-in where there is no torch
 
-from ..errors import DataError
+from ..common.errors import DataError
 from .files import Root, check_present, is_url
 from .manifest import TRAIN, count_views, list_shards, read_manifest
 from .stream import overlaps, read_samples, share

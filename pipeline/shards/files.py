@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 from urllib.request import urlopen
 
-from ..errors import DataError
+from ..common.errors import DataError
 
 Root = str | Path
 TIMEOUT_SECONDS = 60

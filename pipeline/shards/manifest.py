@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
-from ..errors import DataError
+from ..common.errors import DataError
 from .files import Root, locate, read_file
 
 FORMAT = 1

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..errors import DataError
+from ..common.errors import DataError
 from .files import Root, check_counts, check_present, read_shard
 from .manifest import list_shards, read_manifest
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from PIL import Image
 
-from ..errors import DataError
-from ..progress import progress
+from ..common.errors import DataError
+from ..common.progress import progress
 from .files import Root, locate
 from .manifest import count_views, list_shards, read_manifest
 from .stream import read_samples

@@ -16,10 +16,10 @@ from PIL import Image
 from webdataset import TarWriter
 
 from ..augment.views import Recipe, Record, augment_sample
-from ..errors import DataError
-from ..files import file_digest
+from ..common.errors import DataError
+from ..common.files import file_digest
+from ..common.pictures import decode_picture, is_plain_jpeg
 from ..photos.store import PhotoStore
-from ..pictures import decode_picture, is_plain_jpeg
 from .plan import ShardPlan, plain_name, seeded_generator
 
 ORIGINAL_QUALITY = 95

@@ -9,9 +9,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from ..descriptions import Patience, RemoteFile
-from ..errors import DataError
-from ..files import file_digest
+from ..common.errors import DataError
+from ..common.files import file_digest
+from ..sources.descriptions import Patience, RemoteFile
 from .mirrors import Downloader
 
 UNSTATED_ARCHIVE_LIMIT = 64 * 2**30

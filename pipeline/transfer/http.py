@@ -9,7 +9,7 @@ from typing import IO
 import requests
 import urllib3
 
-from ..progress import progress
+from ..common.progress import progress
 
 MEGABYTE = 10**6
 LONGEST_WAIT_SECONDS = 300

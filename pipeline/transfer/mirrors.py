@@ -7,8 +7,8 @@ from pathlib import Path
 
 import requests
 
-from ..descriptions import Patience
-from ..errors import DataError
+from ..common.errors import DataError
+from ..sources.descriptions import Patience
 from .http import LONGEST_WAIT_SECONDS, Interrupted, Refused, size_of, transfer
 
 Check = Callable[[Path], None]  # Raises DataError for a file that is not the wanted one.

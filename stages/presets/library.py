@@ -5,8 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from stages.errors import UsageError
-from stages.settings.reading import flatten, not_a_choice, read_yaml
+from pipeline.common.schema import not_a_choice
+from stages.common.errors import UsageError
+from stages.common.params import flatten, read_yaml
 
 FOLDER = Path(__file__).parent
 _read_once = cache(read_yaml)  # a study expands each preset many times

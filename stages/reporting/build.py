@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from model.grounder import Grounder
-from pipeline.atomic import atomic_folder
+from pipeline.common.atomic import atomic_folder
 from pipeline.shards.manifest import TRAIN, read_manifest
-from stages.paths import METRICS, MODEL, PREDICTIONS, SHARDS
+from stages.common.paths import METRICS, MODEL, PREDICTIONS, SHARDS
 from stages.reporting import charts
 from stages.reporting.examples import map_figures
 from stages.reporting.gallery import gallery_data

@@ -9,7 +9,7 @@ from typing import Any
 
 from PIL import Image
 
-from pipeline.progress import progress
+from pipeline.common.progress import progress
 from stages.reporting.results import Photos, Split
 from stages.scoring.metrics import SIZES, size_classes
 

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from stages.settings.reading import read_yaml
+from stages.common.params import read_yaml
 
 PAPERS = Path(__file__).with_name("papers.yaml")
 

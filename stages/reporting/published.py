@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from stages.common.data_settings import UNSET_PROBABILITY
+from stages.common.params import flatten, read_yaml
 from stages.presets.library import expand, preset_files
 from stages.reporting.papers import read_papers
 from stages.reporting.results import Split
-from stages.settings.data import UNSET_PROBABILITY
 from stages.settings.full import UNTRAINED, Evaluate
-from stages.settings.reading import flatten, read_yaml
 
 METHODS = {"tob": "model.tob.", "attbalance": "loss.attbalance."}
 WITH_METHODS = {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.shards.catalog import read_catalog
-from stages.errors import UsageError
+from stages.common.errors import UsageError
 from stages.reporting import statistics
 from stages.scoring.lines import Line
 from stages.scoring.metrics import SIZES, size_classes

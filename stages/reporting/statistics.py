@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from model.attbalance import spearman_rho
+from model.methods.attbalance import spearman_rho
 from stages.scoring.lines import Line
 from stages.scoring.metrics import SIZES, THRESHOLDS, size_classes
 

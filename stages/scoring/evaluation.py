@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from model.grounder import Grounder
-from pipeline.atomic import atomic_folder, write_atomically
+from pipeline.common.atomic import atomic_folder, write_atomically
 from pipeline.shards.manifest import TRAIN, read_manifest
-from stages.paths import METRICS, PREDICTIONS
-from stages.processes import accelerated, count_workers
+from stages.common.paths import METRICS, PREDICTIONS
+from stages.runtime.processes import accelerated, count_workers
 from stages.scoring.metrics import split_metrics
 from stages.scoring.predicting import predict_split
 from stages.scoring.table import format_scores

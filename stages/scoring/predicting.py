@@ -11,17 +11,17 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from model.attbalance import mass_in_box
 from model.grounder import Grounder
 from model.host import merges_in_box
 from model.inference import Answers, Request, answer
+from model.methods.attbalance import mass_in_box
 from model.pictures import open_picture
 from model.preprocessing import Preprocessor
-from pipeline.progress import progress
+from pipeline.common.progress import progress
 from pipeline.shards.manifest import read_manifest
 from pipeline.shards.stream import open_samples
-from stages.errors import UsageError
-from stages.loader import load
+from stages.common.errors import UsageError
+from stages.runtime.loader import load
 from stages.scoring.lines import Line, answered, truth_lines
 from stages.scoring.seen import was_trained_on
 

@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.shards.catalog import Catalog
+
 # This partition separates objects and not photos; used alone, it keeps that protocol.
 GOOGLE_ALONE = ["refcocog-google"]
 
 
 def add_pictures(
-    history: list[dict[str, Any]], source: dict[str, Any], samples: np.ndarray
+    history: list[dict[str, Any]], source: dict[str, Any], catalog: Catalog, rows: np.ndarray
 ) -> list[dict[str, Any]]:
     """A model's history, with an entry for these rows of a catalog's samples."""
+    samples = catalog.samples[rows]
     entry = {
         "datasets": source["datasets"],
         "id_space": source["id_space"],

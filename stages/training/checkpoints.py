@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from model.errors import ModelError
-from stages.errors import UsageError
+from stages.common.errors import UsageError
 from stages.training.runs import RunFolder
 
 FORMAT = 1

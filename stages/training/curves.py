@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 
-from stages.paths import CURVES
+from stages.common.paths import CURVES
 
 POINTS = 200
 

@@ -13,7 +13,7 @@ from model.host import Encoded, Host
 from model.inputs import Frame, Picture
 from model.precision import autocast
 from model.tensors import to_device
-from pipeline.atomic import write_atomically
+from pipeline.common.atomic import write_atomically
 from stages.settings.full import Settings
 
 

@@ -7,10 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from pipeline.files import file_digest
-from stages.paths import SHARDS
-from stages.settings.full import CODE_ROOT, Settings
-from stages.settings.reading import flatten, read_yaml
+from pipeline.common.files import file_digest
+from stages.common.inputs import user_path
+from stages.common.params import flatten, read_yaml
+from stages.common.paths import CODE_ROOT, SHARDS
+from stages.settings.full import Settings
 
 LIBRARIES = ("torch", "transformers", "accelerate", "albumentations", "numpy", "pillow")
 DIGITS = 12
@@ -34,7 +35,7 @@ def run_identity(settings: Settings, processes: int, precision: str) -> dict[str
         "model.vision_encoder",
         "model.text_encoder",
     ):
-        if hashes := [file_digest(file, "sha256") for file in files_under(Path(chosen[key]))]:
+        if hashes := [file_digest(file, "sha256") for file in files_under(user_path(chosen[key]))]:
             chosen[f"files in {key}"] = fingerprint(hashes)
     code = read_yaml(CODE_ROOT / "dvc.yaml")["stages"]["train"]["deps"]
     return {
@@ -46,7 +47,7 @@ def run_identity(settings: Settings, processes: int, precision: str) -> dict[str
         **{
             file.relative_to(CODE_ROOT).as_posix(): file_digest(file, "sha256")[:DIGITS]
             for path in code
-            if path != SHARDS.as_posix()
+            if path.startswith(("model", "pipeline", "stages"))
             for file in files_under(CODE_ROOT / path)
         },
     }

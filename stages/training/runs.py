@@ -10,8 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from stages.errors import UsageError
-from stages.paths import real_workspace
+from stages.common.errors import UsageError
+from stages.common.paths import real_workspace
 from stages.training.identity import differences, fingerprint
 
 CHECKPOINTS = Path(".checkpoints")

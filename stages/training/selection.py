@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from stages.errors import UsageError
-from stages.settings.full import Train
-from stages.settings.reading import not_a_choice
+from pipeline.common.schema import not_a_choice
+from stages.common.errors import UsageError
+from stages.settings.train import Train
 
 # This partition has no test split, so its val split is the one that gets reported.
 REPORTED_VAL = "refcocog-google-val"

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,12 +12,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from model.host import Host
-from model.momentum import MomentumModel
-from model.objective import AttBalanceConfig, Objective
+from model.methods.momentum import MomentumModel
+from model.objective import Objective
 from model.tensors import to_device
-from stages.errors import UsageError
-from stages.settings.full import Settings, Train
+from stages.common.errors import UsageError
+from stages.settings.full import Settings
+from stages.settings.train import Train
 from stages.training.batches import Pass
+from stages.training.figures import pass_figures
 from stages.training.frozen_cache import FrozenCache
 
 DROP_FACTOR = 0.1
@@ -45,16 +47,9 @@ class Stepper:
         cache: FrozenCache | None = None,
     ) -> None:
         self.host, self.settings, self.accelerator, self.cache = host, settings, accelerator, cache
-        train, loss, balance = settings.train, settings.loss, settings.loss.attbalance
+        train, balance = settings.train, settings.loss.attbalance
         host.checkpoint_gradients(train.gradient_checkpointing)
-        self.objective = Objective(
-            loss.l1,
-            loss.giou,
-            loss.smooth_l1_beta,
-            AttBalanceConfig(
-                **{key.name: getattr(balance, key.name) for key in fields(AttBalanceConfig)}
-            ),
-        )
+        self.objective = Objective(settings.loss)
         use_momentum = balance.enabled and balance.mrc
         self.momentum = MomentumModel(host, balance.momentum) if use_momentum else None
 
@@ -108,13 +103,13 @@ class Stepper:
         if balancing and self.momentum:
             with self.accelerator.autocast():
                 momentum_logits = self.momentum(batch, encoded, output.merges).attention_logits
-        objective = self.objective if balancing else replace(self.objective, attbalance=None)
         balance = self.settings.loss.attbalance
         if balance.enabled and not balancing and balance.then_last_box_only:
             output = replace(output, boxes=output.boxes[-1:])
         gather = partial(self._gather, each.counts)
         target, ratio = to_device(each.target_xyxy, device), to_device(each.box_ratio, device)
-        return objective(self.host, output, target, ratio, momentum_logits, gather)
+        loss = self.objective(self.host, output, target, ratio, momentum_logits, gather, balancing)
+        return loss.total, pass_figures(loss, output, target)
 
     def _gather(self, counts: list[int], rows: Tensor) -> Tensor:
         longest = max(counts)

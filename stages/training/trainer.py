@@ -17,14 +17,14 @@ from accelerate import Accelerator
 from model.grounder import Grounder
 from model.preprocessing import Preprocessor
 from model.storage import save_model
-from pipeline.atomic import atomic_folder
-from pipeline.progress import progress
+from pipeline.common.atomic import atomic_folder
+from pipeline.common.progress import progress
 from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import TRAIN, count_views
-from stages import paths
-from stages.errors import UsageError
-from stages.loader import load
-from stages.processes import count_workers
+from stages.common import paths
+from stages.common.errors import UsageError
+from stages.runtime.loader import load
+from stages.runtime.processes import count_workers
 from stages.scoring.metrics import accuracy
 from stages.scoring.predicting import predict_split
 from stages.settings.full import Settings

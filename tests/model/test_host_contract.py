@@ -7,8 +7,8 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from model import MomentumModel, boxes
-from model.attbalance import attention_log_probabilities
 from model.host import host_names, merges_in_box
+from model.methods.attbalance import attention_log_probabilities
 from model.objective import AttBalanceConfig, Objective
 from model.storage import load_model, save_model
 

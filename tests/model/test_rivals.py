@@ -6,7 +6,7 @@ from models import make_batch, make_host, unsettle
 from torch.nn import functional
 
 from model.inputs import normalised_canvases
-from model.rivals import plan_toe, plan_tome
+from model.methods.rivals import plan_toe, plan_tome
 
 
 def cosine(first, second):

@@ -12,7 +12,7 @@ from model.inputs import Frame, patch_boxes
 from model.objective import Objective
 from model.parts.votes import elect, voting_loss
 from model.parts.voting import VotingDecoder
-from stages.errors import UsageError
+from stages.common.errors import UsageError
 
 GRID = Coverage.unmerged(patch_boxes(Frame(8, 8, 0, 0, 8, 8), 1)[None])
 WORDS = (torch.ones(1, 2, 4), torch.ones(1, 2, dtype=torch.bool))

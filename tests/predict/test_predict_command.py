@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from stages.predictions.pictures import COLOURS
+from stages.tools.predictions.pictures import COLOURS
 
 
 @pytest.fixture

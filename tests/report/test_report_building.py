@@ -10,7 +10,7 @@ from report_kit import AS_TRAINED, copy_results, report_on
 from workspaces import read_json, read_lines
 
 from model.explain import Explanation, MergeMaps, explain
-from stages.errors import UsageError
+from stages.common.errors import UsageError
 from stages.reporting import charts, drawing, examples, gallery
 from stages.reporting.build import build_report
 from stages.reporting.maps import Case

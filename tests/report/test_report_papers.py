@@ -7,15 +7,15 @@ import shutil
 import pytest
 from workspaces import ROOT
 
+from stages.common.params import flatten, read_yaml
 from stages.presets import library
-from stages.presets.editing import nest
 from stages.reporting.page import render_page
 from stages.reporting.papers import PAPERS
 from stages.reporting.published import compare
 from stages.reporting.results import Split
 from stages.scoring.metrics import split_metrics
 from stages.settings.full import Evaluate
-from stages.settings.reading import flatten, read_yaml
+from stages.tools.editing import nest
 
 PUBLISHED = read_yaml(PAPERS)
 PARTS = {"refcoco": ("val", "testA", "testB"), "refcoco+": ("val",), "refcocog": ("val", "test")}

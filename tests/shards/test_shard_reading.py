@@ -12,7 +12,7 @@ from painted import copy_shards, edit_manifest, find_paint, key_of
 from torch.utils.data import DataLoader
 
 from pipeline import open_shards
-from pipeline.errors import DataError
+from pipeline.common.errors import DataError
 from pipeline.shards.catalog import read_catalog
 from pipeline.shards.stream import open_samples
 

@@ -13,7 +13,7 @@ from painted import SUMMARY, build, encode, find_paint, paint, write_inputs
 from PIL import Image
 
 from pipeline.augment.views import Recipe
-from pipeline.errors import DataError
+from pipeline.common.errors import DataError
 from pipeline.index.table import Expression
 from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import read_manifest

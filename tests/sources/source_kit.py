@@ -11,7 +11,7 @@ from PIL import Image
 
 from pipeline.index.build import build_index
 from pipeline.photos.build import build_photos
-from pipeline.refs.build import build_refs
+from pipeline.sources.refs.build import build_refs
 
 WIDTH, HEIGHT = 64, 48
 BOX = [4.5, 6.25, 30, 20]

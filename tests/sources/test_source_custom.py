@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from source_kit import contents, encode, make_index, make_photos, photo, write_files, write_zip
 
-from pipeline.errors import DataError
+from pipeline.common.errors import DataError
 from pipeline.index.numbers import NumberReader
 from pipeline.index.sheets import read_table
 from pipeline.index.splits import split_pictures

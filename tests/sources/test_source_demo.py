@@ -8,12 +8,12 @@ import pytest
 from pycocotools import mask
 from source_kit import contents, make_index, make_photos, write_description
 
-from pipeline.demo.phrases import choose_phrases
-from pipeline.demo.scenes import COLOURS, make_scene
-from pipeline.descriptions import DemoDescription, read_description
-from pipeline.errors import DataError
+from pipeline.common.errors import DataError
+from pipeline.common.pictures import decode_picture
 from pipeline.photos.store import PhotoStore
-from pipeline.pictures import decode_picture
+from pipeline.sources.descriptions import DemoDescription, read_description
+from pipeline.sources.scenes.phrases import choose_phrases
+from pipeline.sources.scenes.scenes import COLOURS, make_scene
 
 SHIPPED = Path(__file__).resolve().parents[2] / "pipeline/sources/demo.yaml"
 GRAMMAR = re.compile(

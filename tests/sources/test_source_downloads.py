@@ -19,9 +19,9 @@ from source_kit import (
     zipped,
 )
 
-from pipeline.descriptions import Patience, RemoteFile
-from pipeline.errors import DataError
+from pipeline.common.errors import DataError
 from pipeline.photos.store import PhotoStore
+from pipeline.sources.descriptions import Patience, RemoteFile
 from pipeline.transfer.cache import fetch_archive
 from pipeline.transfer.mirrors import Downloader
 
@@ -136,7 +136,8 @@ def test_two_processes_download_a_file_once(server):
     asked, release = threading.Event(), threading.Event()
     server.before_answer = lambda: (asked.set(), release.wait(60))
     code = (
-        "from pipeline.descriptions import *; from pipeline.transfer.cache import fetch_archive;"
+        "from pipeline.sources.descriptions import *;"
+        "from pipeline.transfer.cache import fetch_archive;"
         f"path = fetch_archive('f.zip', RemoteFile(**{remote(server)}), Patience());"
         f"assert path.read_bytes() == {DATA}"
     )

@@ -13,8 +13,8 @@ from source_kit import (
     write_files,
 )
 
-from pipeline.errors import DataError
-from pipeline.refs.coco_categories import COCO_CATEGORIES
+from pipeline.common.errors import DataError
+from pipeline.sources.refs.coco_categories import COCO_CATEGORIES
 
 OBJECTS = [
     (1, "train", ["left dog", "a pup"]),

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 from source_kit import encode, photo
 
-from pipeline.errors import DataError
-from pipeline.pictures import decode_picture, is_plain_jpeg
+from pipeline.common.errors import DataError
+from pipeline.common.pictures import decode_picture, is_plain_jpeg
 
 
 def rotated(picture, orientation):

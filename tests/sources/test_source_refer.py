@@ -21,16 +21,16 @@ from source_kit import (
     write_zip,
 )
 
-from pipeline import descriptions
-from pipeline.errors import DataError
+from pipeline.common.errors import DataError
 from pipeline.index.checks import check_phrase, fit_box
 from pipeline.index.official import OFFICIAL_COUNTS, Counts
 from pipeline.index.refer import load_plain_pickle
 from pipeline.index.table import read_index, read_summary
 from pipeline.photos import store
 from pipeline.photos.store import PhotoStore
-from pipeline.refs.hub import OFFICIAL_REPOSITORIES
-from pipeline.refs.refer import OFFICIAL_SHA256
+from pipeline.sources import descriptions
+from pipeline.sources.refs.hub import OFFICIAL_REPOSITORIES
+from pipeline.sources.refs.refer import OFFICIAL_SHA256
 
 SOURCES = Path(__file__).resolve().parents[2] / "pipeline/sources"
 OBJECTS = [(1, "train", ["left dog", "a pup"]), (2, "val", ["big dog"]), (3, "testA", ["dog"])]

@@ -14,7 +14,7 @@ from source_kit import (
     write_files,
 )
 
-from pipeline.errors import DataError
+from pipeline.common.errors import DataError
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ROOT / "pipeline/sources"

@@ -5,8 +5,8 @@ from accelerate.state import AcceleratorState
 from workspaces import copy_workspace
 
 from stages import train as train_stage
-from stages.presets.editing import edit_params, resolve
-from stages.settings.reading import PARAMS, flatten, read_yaml
+from stages.common.params import PARAMS, flatten, read_yaml
+from stages.tools.editing import edit_params, resolve
 
 
 @pytest.fixture

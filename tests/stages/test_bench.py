@@ -7,7 +7,7 @@ import torch
 from models import make_batch, make_host
 from workspaces import call
 
-from stages.bench.meters import giga_macs, peak_gigabytes, ratios
+from stages.tools.bench.meters import giga_macs, peak_gigabytes, ratios
 
 
 def test_every_part_runs_and_reports_its_spread(trained):

@@ -8,8 +8,8 @@ from dvc.repo import Repo
 from imports import ROOT, closure, imported_by
 from workspaces import call
 
-from stages.presets.editing import edit_params
-from stages.settings.reading import PARAMS, flatten, read_yaml
+from stages.common.params import PARAMS, flatten, read_yaml
+from stages.tools.editing import edit_params
 
 STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]
 HOSTS = [f"model.hosts.{file.stem}" for file in (ROOT / "model/hosts").glob("[a-z]*.py")]

@@ -84,4 +84,4 @@ def test_editing_a_users_table_or_photo_reruns_the_data_stages(workspace, change
 
     (photos / "a.png").write_bytes(b"not a picture")
     assert "a.png" in call(workspace, "dvc", "repro", ok=False).stdout
-    assert not Path("data/index").exists()
+    assert not Path(".derived/index").exists()

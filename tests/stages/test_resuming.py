@@ -12,7 +12,7 @@ import torch
 from outputs import checkpoints, curve, same, weights
 from workspaces import call, environment
 
-from stages.errors import UsageError
+from stages.common.errors import UsageError
 from stages.training import checkpoints as checkpoint_files
 from stages.training.runs import claim_run
 from stages.training.stepper import Stepper
@@ -143,11 +143,12 @@ def test_a_finished_runs_weights_can_be_had_again_without_training(train, monkey
 def test_other_code_or_data_is_named(train, workspace, monkeypatch, capsys):
     monkeypatch.setattr("stages.training.identity.CODE_ROOT", workspace)
     train("train.epochs=1")
-    for path in ("model/blurring.py", "data/shards/manifest.json"):
+    for path in ("model/methods/blurring.py", "data/shards/manifest.json"):
         Path(path).write_text(Path(path).read_text() + "\n")
     train()
     said = capsys.readouterr().out
-    assert "model/blurring.py was" in said and "shards was" in said and "Resuming" not in said
+    assert "model/methods/blurring.py was" in said and "shards was" in said
+    assert "Resuming" not in said
 
 
 def test_a_full_disk_keeps_the_last_good_checkpoint(train, trained, monkeypatch):

@@ -8,11 +8,11 @@ import pytest
 from models import settings_for
 from workspaces import ROOT, call
 
-from stages.errors import UsageError
-from stages.presets.editing import resolve
+from stages.common.errors import UsageError
+from stages.common.params import flatten, read_yaml
 from stages.presets.library import expand, preset_files
 from stages.settings.full import load_settings
-from stages.settings.reading import flatten, read_yaml
+from stages.tools.editing import resolve
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_a_typo_in_any_section_stops_the_first_stage(fresh):
     path = fresh / "params.yaml"
     path.write_text(path.read_text().replace("  lr:", "  rl:"))
     assert "train.rl is not a setting" in call(fresh, "dvc", "repro", ok=False).stdout
-    assert not (fresh / "data/refs").exists()
+    assert not (fresh / ".derived/refs").exists()
 
 
 @pytest.mark.parametrize("name", preset_files())

@@ -10,7 +10,7 @@ from workspaces import call, read_json
 
 from model.errors import ModelError
 from model.host import host_names
-from stages.errors import UsageError
+from stages.common.errors import UsageError
 from stages.training.selection import selection_splits
 from stages.training.stepper import Stepper
 

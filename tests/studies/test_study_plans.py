@@ -13,15 +13,15 @@ from model.config import ModelConfig
 from model.encoders import Encoders
 from model.host import build_host
 from model.preprocessing import Preprocessor
-from stages.errors import UsageError
-from stages.presets.editing import nest, resolve
+from stages.common.errors import UsageError
+from stages.common.params import flatten, read_yaml, validate
 from stages.presets.library import model_presets
 from stages.settings.full import Settings
-from stages.settings.reading import flatten, read_yaml, validate
-from stages.studies.files import read_study, study_files
-from stages.studies.plan import nearest_recipe, plan_study
-from stages.studies.summary import summarise
-from stages.studies.writing import as_csv, as_markdown
+from stages.tools.editing import nest, resolve
+from stages.tools.studies.files import read_study, study_files
+from stages.tools.studies.plan import nearest_recipe, plan_study
+from stages.tools.studies.summary import summarise
+from stages.tools.studies.writing import as_csv, as_markdown
 
 PAPER_STUDIES = [name for name in study_files() if name.startswith(("tob-", "attbalance-"))]
 

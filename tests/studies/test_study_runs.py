@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from workspaces import call, configure, copy_workspace, environment
 
-from stages.settings.reading import PARAMS, flatten, read_yaml
-from stages.studies.inputs import Inputs
+from stages.common.params import PARAMS, flatten, read_yaml
+from stages.tools.studies.inputs import Inputs
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_a_result_is_reused_only_for_the_same_settings_code_and_data(workspace, 
     Path("stages/reporting/page.css").write_text("")
     assert Inputs().key(settings | {"run.workers": 3}) == keys[0]
     keys.append(Inputs().key(settings | {"train.seed": 1}))
-    for path in (labels, Path("model/blurring.py"), Path("pipeline/sources/demo.yaml")):
+    for path in (labels, Path("model/methods/blurring.py"), Path("pipeline/sources/demo.yaml")):
         path.write_text(path.read_text() + "\n")
         keys.append(Inputs().key(settings))
     assert len(set(keys)) == 5

@@ -1,0 +1,139 @@
+"""Supplies a host's transformers encoders and tokenizer: by name, or from a saved model."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
+from transformers.utils import cached_file, logging
+
+from ..config import ModelConfig
+from ..errors import ModelError, first_line
+from ..parts.vocabularies import beit3_tokenizer, word_tokenizer
+from ..weights import read_weights, refuse
+
+SCRATCH = "scratch:"
+SCRATCH_FOLDER = Path(__file__).parents[1] / "scratch"
+# Pre-training heads, which no host reads.
+HEADS = r"^(cls|classifier|lm_head|vocab_\w+)\.|pooler\.|position_ids$"
+
+
+def is_pretrained(name: str) -> bool:
+    return not name.startswith(SCRATCH)
+
+
+def scratch_shape(role: str, name: str) -> dict[str, Any]:
+    """The sizes that `scratch:NAME` stands for."""
+    files = {f"{SCRATCH}{file.stem}": file for file in sorted(SCRATCH_FOLDER.glob("*.json"))}
+    if name not in files:
+        raise ModelError(f"model.{role}: {name} is not one of {', '.join(files)}")
+    return json.loads(files[name].read_bytes())
+
+
+class Encoders:
+    """Builds `vision_encoder` and `text_encoder`, the roles that a config names.
+
+    `saved` is a saved model's folder to take them from. Without it, a `scratch:` text
+    encoder gets its vocabulary from `phrases`.
+    """
+
+    def __init__(
+        self, config: ModelConfig, saved: Path | None = None, phrases: Iterable[str] = ()
+    ) -> None:
+        self.config, self.saved = config, saved
+        self.checkpoint_was_read = False
+        self.tokenizer: Any
+        source = str(saved or config.text_encoder)
+        with _loading("text_encoder", source):
+            if saved:
+                # A saved model's own config.json is not one of transformers'.
+                self.tokenizer = AutoTokenizer.from_pretrained(source, config=PreTrainedConfig())
+            elif source.endswith(".spm"):
+                self.tokenizer = beit3_tokenizer(Path(source))
+            elif is_pretrained(source):
+                self.tokenizer = AutoTokenizer.from_pretrained(source)
+            else:
+                self.tokenizer = word_tokenizer(phrases)
+        self.tokenizer.padding_side = "right"
+
+    def require(self, role: str, *kinds: str) -> str:
+        """The encoder's `model_type`, which must be one of `kinds`."""
+        source = self._source(role)
+        with _loading(role, source):
+            shape = PreTrainedConfig.get_config_dict(source)[0] if is_pretrained(source) else None
+        kind = (scratch_shape(role, source) if shape is None else shape).get("model_type")
+        if kind not in kinds:
+            raise ModelError(
+                f"model.{role}: host {self.config.host} needs a {' or '.join(kinds)} model, "
+                f"and {source} is {kind or 'none'}"
+            )
+        return kind
+
+    def load(
+        self,
+        role: str,
+        *,
+        source: str | None = None,
+        kind: Any = AutoModel,
+        unused: str = HEADS,
+        **changes: Any,
+    ) -> PreTrainedModel:
+        """A missing weight is an error, and so is a left-over one that `unused` does not match."""
+        source = source or self._source(role)
+        if not is_pretrained(source):
+            config = AutoConfig.for_model(**scratch_shape(role, source) | changes)
+            if role == "text_encoder":
+                config.vocab_size = len(self.tokenizer)
+            return AutoModel.from_config(config) if kind is AutoModel else kind(config)
+        with _loading(role, source):
+            encoder, report = kind.from_pretrained(
+                source, dtype=torch.float32, weights_only=True, output_loading_info=True, **changes
+            )
+        refuse(f"model.{role}: {source} lacks", report["missing_keys"], "pooler|batches_tracked")
+        refuse(f"model.{role}: {source} has unused", report["unexpected_keys"], unused)
+        # The loader maps the file; a private copy is aligned like any other tensor, which
+        # keeps a resumed run's arithmetic the same, and outlives the file.
+        for tensor in (*encoder.parameters(), *encoder.buffers()):
+            tensor.data = tensor.data.clone()
+        return encoder
+
+    def checkpoint(self, of_encoder: bool = False) -> dict[str, torch.Tensor] | None:
+        """The tensors in `vision_weights`, else perhaps the vision encoder's own.
+
+        A saved model already holds them.
+        """
+        self.checkpoint_was_read = True
+        path, name = self.config.vision_weights, self.config.vision_encoder
+        if of_encoder and not path:
+            with _loading("vision_encoder", name):
+                path = cached_file(name, "model.safetensors")
+        return read_weights(Path(path)) if path and not self.saved else None
+
+    def _source(self, role: str) -> str:
+        return str(self.saved / role) if self.saved else getattr(self.config, role)
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide load reports, which `Encoders.load` checks itself, and bars for instant work."""
+    verbosity = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
+
+
+@contextmanager
+def _loading(role: str, source: str) -> Iterator[None]:
+    try:
+        with quiet_transformers():
+            yield
+    except Exception as error:  # the hub, JSON and safetensors each raise their own kinds
+        reason = first_line(error)
+        raise ModelError(f"model.{role}: cannot load {source}: {reason}") from error

@@ -1,0 +1,15 @@
+"""One less the generalised IoU."""
+
+from torch import Tensor
+
+from ..boxes import cxcywh_to_xyxy, generalised_iou
+from ..config import LossConfig
+from ..shared import Weight
+
+
+class Settings(LossConfig):
+    giou: Weight = 2.0
+
+
+def box_term(boxes: Tensor, target_xyxy: Tensor, config: Settings) -> Tensor:
+    return (1 - generalised_iou(cxcywh_to_xyxy(boxes), target_xyxy)).sum(dim=0)

@@ -1,0 +1,1 @@
+"""Token Blurring, AttBalance and the rival reductions, as functions of tensors."""

@@ -1,0 +1,116 @@
+"""Token Blurring's scoring and merging (Eq. 1, 2 and 4 to 8), as functions of tensors."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..cpu_linear import dot_products
+from ..errors import ModelError
+from ..tensors import at_least_fp32, to_device, without_autocast
+
+
+def blur_tokens(
+    features: Tensor,
+    weights: Tensor,
+    r: int | Sequence[int] | Tensor = 64,
+    alpha: float = 0.3,
+    valid: Tensor | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Merge the `r` pairs of tokens that are most alike and least relevant, then gate.
+
+    Takes features [B, N, D] and text-aware weights [B, N] in 0..1. Returns N - r gated
+    features, their weights, and `assignment` [B, N], the output index of each input token.
+
+    For pictures of unequal size, `valid` [B, N] marks the real tokens and `r` may be [B].
+    Each row's real outputs then come first, in their old order, and zeros follow.
+    Only tokens 0, 2, 4... can leave, so `r` is capped at their number.
+    """
+    assignment, length = plan_merges(features, weights, r, alpha, valid)
+    features, weights = merge_tokens(features, weights, assignment, length, valid)
+    return features * weights.unsqueeze(-1).to(features.dtype), weights, assignment
+
+
+@torch.no_grad()
+def pair_similarity(features: Tensor) -> Tensor:
+    """Eq. 1 and 2: the cosine of each even token (A) with each odd one (B)."""
+    # bf16 is too coarse to rank cosines near 1, and fp16 is as fast on a GPU.
+    half = features.is_cuda and torch.is_autocast_enabled("cuda")
+    with without_autocast(features.device):
+        unit = functional.normalize(at_least_fp32(features), dim=-1)
+        unit = unit.half() if half else unit
+        return at_least_fp32(dot_products(unit[:, ::2], unit[:, 1::2]))
+
+
+@torch.no_grad()
+def plan_merges(
+    features: Tensor,
+    weights: Tensor,
+    r: int | Sequence[int] | Tensor,
+    alpha: float,
+    valid: Tensor | None = None,
+    similarity: Tensor | None = None,
+) -> tuple[Tensor, int]:
+    """Eq. 4 and 5 and the matching: each token's output index, and the output's length.
+
+    A `similarity` from `pair_similarity` is used in place of `features`, and overwritten.
+    """
+    batch, count = weights.shape
+    device = weights.device
+    wanted = r.tolist() if isinstance(r, Tensor) else r
+    merges = list(wanted) if isinstance(wanted, Sequence) else [wanted] * batch
+    if features.shape[:2] != weights.shape or len(merges) != batch or min(merges) < 0:
+        raise ModelError(
+            "expected features [B, N, D], weights [B, N] and one r >= 0 or B of them; got "
+            f"{list(features.shape)}, {list(weights.shape)} and {wanted}"
+        )
+    sources = (count + 1) // 2 if count > 1 else 0
+    positions = torch.arange(count, device=device).expand(batch, count)
+    leaving = torch.zeros(batch, count, dtype=torch.bool, device=device)
+    destination = positions.clone()
+    if sources and max(merges):
+        scores = pair_similarity(features) if similarity is None else similarity
+        root = weights.to(scores.dtype).sqrt()
+        # Eq. 5 less its constant alpha, which changes no ranking.
+        scores.mul_(1 - alpha).addcmul_(root[:, ::2, None], root[:, None, 1::2], value=-alpha)
+        if valid is not None:
+            scores.masked_fill_(~valid[:, None, 1::2], -torch.inf)
+        best, partner = scores.max(dim=-1)
+        if valid is not None:
+            best = best.masked_fill(~valid[:, ::2], -torch.inf)
+        order = best.argsort(dim=-1, descending=True, stable=True)
+        rank = torch.empty_like(order).scatter_(1, order, positions[:, :sources])
+        chosen = (rank < to_device(merges, device).unsqueeze(1)) & (best != -torch.inf)
+        leaving[:, ::2] = chosen
+        destination[:, ::2] = torch.where(chosen, 2 * partner + 1, positions[:, ::2])
+
+    length = count - min(*merges, sources)
+    staying = ~leaving if valid is None else valid & ~leaving
+    assignment = (staying.cumsum(dim=1) - 1).gather(1, destination)
+    if valid is not None:
+        after_real = staying.sum(dim=1, keepdim=True) + (~valid).cumsum(dim=1) - 1
+        assignment = torch.where(valid, assignment, after_real.clamp_max(length - 1))
+    return assignment, length
+
+
+def merge_tokens(
+    features: Tensor, weights: Tensor, assignment: Tensor, length: int, valid: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Eq. 6 and 7: the plain mean of each group's features, and of its weights."""
+    tallies = torch.stack([weights, torch.ones_like(weights)], dim=-1)
+    total, size = sum_groups(tallies, assignment, length, valid).unbind(dim=-1)
+    size = size.clamp_min(1)
+    merged = sum_groups(features, assignment, length, valid)
+    return merged / size.unsqueeze(-1).to(merged.dtype), total / size
+
+
+def sum_groups(values: Tensor, groups: Tensor, length: int, valid: Tensor | None = None) -> Tensor:
+    """Sum values [B, N, D] into [B, length, D] by their index in `groups` [B, N]."""
+    batch, _, width = values.shape
+    rows = groups + torch.arange(batch, device=groups.device).unsqueeze(1) * length
+    if valid is not None:
+        rows = rows.masked_fill(~valid, batch * length)  # a spare row, dropped below
+    sums = values.new_zeros(batch * length + 1, width)
+    sums.index_add_(0, rows.flatten(), values.flatten(0, 1))
+    return sums[:-1].view(batch, length, width)

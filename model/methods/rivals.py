@@ -1,0 +1,57 @@
+"""The reductions that the ToB paper compares with. Neither reads the text."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..tensors import at_least_fp32, to_device, without_autocast
+from .blurring import plan_merges
+
+TOE_STRIDE, TOE_ROUNDS = 4, 2
+
+
+@torch.no_grad()
+def plan_tome(keys: Tensor, r: Sequence[int], valid: Tensor | None = None) -> Tensor:
+    """Token Merging: each patch's output index [B, N].
+
+    `keys` [B, 1 + N, K] are the attention keys averaged over the heads, with [CLS] first. It
+    counts as an A token and never merges. The surviving A tokens come first, then B.
+    """
+    batch, count, _ = keys.shape
+    real = torch.ones(batch, count, dtype=torch.bool, device=keys.device)
+    real[:, 0] = False
+    if valid is not None:
+        real[:, 1:] = valid
+    in_order, length = plan_merges(keys, keys.new_zeros(batch, count), r, 0.0, real)
+    # Each output is an A survivor (0), holds a B token (1), or is filler (2).
+    kinds = (torch.arange(count, device=keys.device) % 2).expand(batch, count)
+    held = in_order.new_full((batch, length), -1)
+    held = held.scatter_reduce(1, in_order, kinds.masked_fill(~real, -1), "amax") % 3
+    return held.argsort(dim=1, stable=True).argsort(dim=1).gather(1, in_order[:, 1:])
+
+
+@torch.no_grad()
+def plan_toe(features: Tensor, keep: Sequence[int], valid: Tensor | None = None) -> Tensor:
+    """Token Expansion: each token's output index [B, N], leaving `keep[row]` in each row.
+
+    It keeps every fourth token, adds in two rounds those least like any kept one, and merges
+    each of the rest into the kept token that it is most like.
+    """
+    batch, count, _ = features.shape
+    places = torch.arange(count, device=features.device).expand(batch, count)
+    real = torch.ones_like(places, dtype=torch.bool) if valid is None else valid
+    with without_autocast(features.device):
+        unit = functional.normalize(at_least_fp32(features), dim=-1)
+        similarity = unit @ unit.mT
+    kept, wanted = real & (places % TOE_STRIDE == 0), to_device(keep, features.device)
+
+    def nearest_kept() -> tuple[Tensor, Tensor]:
+        return similarity.masked_fill(~kept.unsqueeze(1), -torch.inf).max(dim=-1)
+
+    for rounds_left in range(TOE_ROUNDS, 0, -1):
+        adding = (wanted - kept.sum(dim=1)) // rounds_left
+        closeness = nearest_kept()[0].nan_to_num().masked_fill(kept | ~real, torch.inf)
+        kept = kept | (closeness.argsort(dim=1, stable=True).argsort(dim=1) < adding.unsqueeze(1))
+    return (kept.cumsum(dim=1) - 1).gather(1, torch.where(kept, places, nearest_kept()[1]))

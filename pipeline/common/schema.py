@@ -1,0 +1,55 @@
+"""The base of every settings class, and plain words for what is wrong with a value."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+Count = Annotated[int, Field(ge=1)]
+Whole = Annotated[int, Field(ge=0)]
+Weight = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Section(BaseModel):
+    """A group of settings. A key added later needs a default that keeps the old behaviour."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+def nearest(word: object, choices: Iterable[str]) -> str:
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    return by_lower_case[difflib.get_close_matches(str(word).lower(), by_lower_case, 1, 0)[0]]
+
+
+def not_a_choice(value: object, choices: list[str]) -> str:
+    return f"{value!r} is not one of {', '.join(choices)}; did you mean {nearest(value, choices)}?"
+
+
+def describe_faults(schema: type[BaseModel], error: ValidationError) -> list[str]:
+    """One sentence for each fault, which starts with its dotted key."""
+    return [_describe(schema, fault) for fault in error.errors()]
+
+
+def _describe(schema: type[BaseModel], fault: Mapping[str, Any]) -> str:
+    path = [part for part in fault["loc"] if isinstance(part, str)]
+    key = ".".join(path)
+    if fault["type"] == "missing":
+        return f"{key} is missing"
+    if fault["type"] == "extra_forbidden":
+        section: Any = schema
+        for part in path[:-1]:
+            section = section.model_fields[part].annotation
+            section = (get_args(section) or [section])[-1]  # a list's members
+        guess = ".".join([*path[:-1], nearest(path[-1], section.model_fields)])
+        return f"{key} is not a setting; did you mean {guess}?"
+    if fault["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", fault["ctx"]["expected"])
+        if choices:
+            return f"{key}: {not_a_choice(fault['input'], choices)}"
+    if fault["type"] == "value_error":
+        return f"{key}: {fault['ctx']['error']}".removeprefix(": ")
+    return f"{key}: {fault['input']!r} is not valid; {fault['msg'].replace('Input', 'it')}"

@@ -1,0 +1,75 @@
+"""Take the official annotation files from a download, a folder or a zip archive."""
+
+import shutil
+from pathlib import Path, PurePosixPath
+
+from ...common.errors import DataError
+from ...common.files import FileSet, file_digest, open_files
+from ...transfer.cache import fetch_archive
+from ..descriptions import ReferDescription, is_description, read_description
+from .layout import INSTANCES, LAYOUTS, pick_folder
+
+# Only files from these archives must have the official split counts.
+OFFICIAL_SHA256 = {
+    "refcoco": "7f924bb7ed8dc4568058e4ff626281918d56e5206f4c868c5a80f088f38c8bf0",
+    "refcoco+": "5f1238112d63199e68da54a28f201471909b21ded7ed79a57d51b4c1443c6b45",
+    "refcocog": "3d1f7e5b2ff2205940bf59de55f861f5f2cc1403fb980669933a7f9af1aa8211",
+}
+
+
+def gather_refer(annotations: Path, dataset: str, folder: Path, *, alone: bool) -> bool:
+    """Put one dataset's two files in `folder`; return whether they are the official archive's."""
+    name = LAYOUTS[dataset].folder
+    if is_description(annotations):
+        return _copy_archive(_download(annotations, name), dataset, folder, alone=True)
+    if not annotations.is_dir():
+        return _copy_archive(annotations, dataset, folder, alone=alone)
+    archive = annotations / f"{name}.zip"
+    with _open(annotations) as files:
+        inside = _find(files, dataset, alone=alone and not archive.is_file())
+        if inside is not None or not archive.is_file():
+            _copy(files, inside, dataset, folder)
+            return False
+    return _copy_archive(archive, dataset, folder, alone=True)
+
+
+def _download(description: Path, name: str) -> Path:
+    refer = read_description(
+        description, ReferDescription, setting="data.annotations", source="refer"
+    )
+    if name not in refer.archives:
+        raise DataError(f"{description} has no entry for {name} under archives")
+    return fetch_archive(f"{name}.zip", refer.archives[name], refer.transfer)
+
+
+def _open(path: Path) -> FileSet:
+    expected = "a folder or zip archive of the official files, or pipeline/sources/refer.yaml"
+    return open_files(path, setting="data.annotations", source="refer", expected=expected)
+
+
+def _copy_archive(archive: Path, dataset: str, folder: Path, *, alone: bool) -> bool:
+    with _open(archive) as files:
+        _copy(files, _find(files, dataset, alone=alone), dataset, folder)
+    return file_digest(archive, "sha256") == OFFICIAL_SHA256[LAYOUTS[dataset].folder]
+
+
+def _find(files: FileSet, dataset: str, *, alone: bool) -> PurePosixPath | None:
+    paths = map(PurePosixPath, files.names)
+    holders = [path.parent for path in paths if path.name == LAYOUTS[dataset].refs]
+    return pick_folder(holders, files.path.resolve().name, dataset, alone=alone)
+
+
+def _copy(files: FileSet, inside: PurePosixPath | None, dataset: str, folder: Path) -> None:
+    layout = LAYOUTS[dataset]
+    if inside is None:
+        absent = files.absent(f"{layout.folder}/{layout.refs}")
+        raise DataError(f"data.annotations: {absent}; data.source refer needs it for {dataset}")
+    target = folder / layout.folder
+    target.mkdir(exist_ok=True)
+    # The targets' names are our own, so no member can choose where it lands.
+    for name in (layout.refs, INSTANCES):
+        member = str(inside / name)
+        if member not in files.names:
+            raise DataError(f"data.annotations: {files.absent(member)}")
+        with files.open(member) as source, (target / name).open("wb") as copy:
+            shutil.copyfileobj(source, copy)

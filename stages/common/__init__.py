@@ -1,0 +1,1 @@
+"""What every stage uses, the data stages included."""

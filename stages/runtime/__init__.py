@@ -1,0 +1,1 @@
+"""Runs a model on the machine: devices, processes and loaders."""

@@ -1,0 +1,54 @@
+"""The `train` and `run` settings."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from pipeline.common.schema import Count, Fraction, Section, Seed, Weight, Whole
+from stages.common.data_settings import Location
+
+Share = Annotated[float, Field(gt=0, le=1)]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+
+class Train(Section):
+    seed: Seed
+    epochs: Count
+    batch_size: Count
+    accumulation: Count
+    expressions_per_image: Count
+    lr: Annotated[float, Field(gt=0)]
+    lr_pretrained: Weight
+    weight_decay: Weight
+    betas: Annotated[list[Annotated[float, Field(ge=0, lt=1)]], Field(min_length=2, max_length=2)]
+    epsilon: Annotated[float, Field(gt=0)]
+    amsgrad: bool
+    schedule: Literal["step", "repeated", "cosine"]
+    warmup: Fraction
+    lr_drop: Fraction
+    freeze_until: Fraction
+    clip: Weight
+    views: Literal["stored", "online"]
+    min_scale: Share
+    label_fraction: Share
+    init_from: Location
+    resume_from: Location | None
+    validate_every: Count
+    keep: Literal["best", "last"]
+    select_on: str | None
+    precision: Precision
+    gradient_checkpointing: bool
+    cache_frozen: bool
+
+    @field_validator("init_from")
+    @classmethod
+    def _outside_results(cls, folder: Path) -> Path:
+        if folder.resolve().is_relative_to(Path("results").resolve()):
+            raise ValueError("a rerun deletes results/; copy the model out with `tobvg keep DIR`")
+        return folder
+
+
+class Run(Section):
+    workers: Whole | None
+    checkpoint_minutes: Weight

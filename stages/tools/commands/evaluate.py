@@ -1,0 +1,35 @@
+"""`tobvg evaluate --model DIR`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from stages.common.errors import UsageError
+from stages.common.paths import SHARDS
+
+HELP = "score a saved model on the current shards, without training"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", metavar="DIR", required=True, help="a folder or a hub name")
+    parser.add_argument("--shards", metavar="DIR", type=Path, default=SHARDS)
+    parser.add_argument("--json", action="store_true", help="print every metric, as JSON")
+    parser.add_argument(
+        "--out",
+        metavar="DIR",
+        type=Path,
+        help="write metrics.json and predictions/ in a new folder",
+    )
+
+
+def run(arguments: Namespace) -> None:
+    from stages.settings.full import load_settings
+    from stages.tools.workspace import check_unused
+
+    settings = load_settings()
+    if not (arguments.shards / "manifest.json").is_file():
+        raise UsageError(f"there are no shards in {arguments.shards}; run `dvc repro shard` first")
+    if arguments.out:
+        check_unused(arguments.out)
+    from stages.scoring.evaluation import evaluate
+
+    evaluate(arguments.model, arguments.shards, settings, arguments.out, as_json=arguments.json)

@@ -1,0 +1,38 @@
+"""`tobvg preset NAME... [--set KEY=VALUE]...`."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+HELP = "apply presets and single settings to params.yaml; alone, list the presets"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("names", metavar="NAME", nargs="*", help="presets, applied in order")
+    parser.add_argument(
+        "--set", metavar="KEY=VALUE", action="append", default=[], help="applied after the presets"
+    )
+
+
+def run(arguments: Namespace) -> None:
+    from stages.common.params import PARAMS, flatten, read_yaml
+    from stages.presets.library import describe_presets
+    from stages.tools.editing import PATH_KEYS, back_up, edit_params, resolve
+    from stages.tools.workspace import ignore_in_git
+
+    if not arguments.names and not arguments.set:
+        print(describe_presets())
+        return
+    before = flatten(read_yaml(PARAMS))
+    after = resolve(before, arguments.names, arguments.set)
+    for key in PATH_KEYS:
+        ignore_in_git(Path(after[key]))
+    if after == before:
+        print(f"{PARAMS} already has these settings.")
+        return
+    backup = back_up(PARAMS)
+    edit_params(PARAMS, after)
+    for key, value in after.items():
+        if key not in before or before[key] != value:
+            print(f"{key}: {json.dumps(before.get(key))} -> {json.dumps(value)}")
+    print(f"The old file is kept as {backup}.")

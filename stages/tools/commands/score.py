@@ -1,0 +1,36 @@
+"""`tobvg score PREDICTIONS --split NAME`."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from stages.common.errors import UsageError
+from stages.common.paths import SHARDS
+
+HELP = "score another model's predictions against the shards"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "predictions",
+        metavar="PREDICTIONS",
+        type=Path,
+        help="JSON Lines, each with sentence_id and bbox_xyxy in the original's pixels",
+    )
+    parser.add_argument("--split", metavar="NAME", required=True, help="such as refcoco-val")
+    parser.add_argument("--shards", metavar="DIR", type=Path, default=SHARDS)
+    parser.add_argument("--json", action="store_true", help="print every metric, as JSON")
+
+
+def run(arguments: Namespace) -> None:
+    if not (arguments.shards / "manifest.json").is_file():
+        raise UsageError(f"there are no shards in {arguments.shards}; run `dvc repro shard` first")
+
+    from stages.scoring.metrics import split_metrics
+    from stages.scoring.table import format_scores
+    from stages.scoring.text_blind import text_blind_box
+    from stages.tools.predictions.submitted import read_submitted
+
+    lines = read_submitted(arguments.predictions, arguments.shards, arguments.split)
+    metrics = {arguments.split: split_metrics(lines, text_blind_box(arguments.shards))}
+    print(json.dumps(metrics, indent=2) if arguments.json else format_scores(metrics))

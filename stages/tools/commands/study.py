@@ -1,0 +1,38 @@
+"""`tobvg study NAME`."""
+
+from argparse import ArgumentParser, Namespace
+
+from stages.common.errors import UsageError
+
+HELP = "run a table as DVC experiments over several seeds; alone, list the studies"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", nargs="?", help="a study, or a study file")
+    parser.add_argument("--dry-run", action="store_true", help="list the runs and start none")
+    parser.add_argument("--seeds", metavar="N", type=int, default=3, help="runs a row (default 3)")
+    parser.add_argument("--row", action="append", default=[], help="only this row; may be repeated")
+    parser.add_argument(
+        "--set", metavar="KEY=VALUE", action="append", default=[], help="a setting for every row"
+    )
+    parser.add_argument("--jobs", metavar="N", type=int, default=1, help="runs at a time")
+
+
+def run(arguments: Namespace) -> None:
+    from stages.tools.studies.files import describe_studies
+
+    if arguments.name is None:
+        print(describe_studies())
+        return
+    if min(arguments.seeds, arguments.jobs) < 1:
+        raise UsageError("--seeds and --jobs must be 1 or more")
+    from stages.tools.studies.running import run_study
+
+    run_study(
+        arguments.name,
+        arguments.seeds,
+        arguments.row,
+        arguments.set,
+        arguments.jobs,
+        arguments.dry_run,
+    )

@@ -1,0 +1,1 @@
+"""The answers of `tobvg predict`, and the files that `tobvg score` reads."""

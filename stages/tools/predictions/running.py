@@ -1,0 +1,125 @@
+"""Answers `tobvg predict`'s questions, and prints and draws the answers."""
+
+import json
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from model.grounder import Grounder, Prediction
+from pipeline.common.atomic import atomic_file, atomic_folder
+from pipeline.common.progress import progress
+from stages.common.errors import UsageError
+from stages.tools.predictions.questions import Question
+from stages.tools.workspace import check_unused
+
+PICTURES_AT_ONCE = 64
+MOST_EXPLAINED = 20  # phrases on one picture: each adds up to three rows of maps
+MOST_WARNINGS = 10
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
+
+Answer = tuple[Question, Prediction]
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str
+    device: str | None
+    out: Path | None  # a picture's file, or a table's folder
+    explain: bool
+    is_table: bool
+
+
+def predict(questions: Sequence[Question], options: Options) -> list[Answer]:
+    """The answers in the order of the questions."""
+    places: dict[Path, list[int]] = defaultdict(list)
+    for place, question in enumerate(questions):
+        places[question.path].append(place)
+    texts = {path: [questions[n].text for n in own] for path, own in places.items()}
+    _check_output(texts, options)
+    grounder = Grounder.from_pretrained(options.model, device=options.device)
+    results = _by_picture(grounder, texts)
+    if options.is_table:
+        results = progress(results, total=len(texts), label="predicting", unit="pictures")
+
+    found: dict[int, Prediction] = {}
+    out = options.out
+    # Made absolute, because "." has no name to put a partial folder beside.
+    with atomic_folder(out.resolve()) if out and options.is_table else nullcontext() as folder:
+        for number, (path, predictions) in enumerate(results, 1):
+            found.update(zip(places[path], predictions, strict=True))
+            if out:
+                from stages.tools.predictions.pictures import draw_answers
+
+                drawn = draw_answers(path, predictions, grounder if options.explain else None)
+                # Numbered, because pictures in different folders may share a name.
+                _save(drawn, folder / f"{number:05}-{path.stem[:50]}.png" if folder else out)
+    _report_truncation(list(found.values()), grounder.host.config.max_text_tokens)
+    return [(question, found[place]) for place, question in enumerate(questions)]
+
+
+def print_answers(answers: Sequence[Answer], with_images: bool, as_json: bool) -> None:
+    if as_json:
+        lines = (
+            json.dumps(({"image": question.image} if with_images else {}) | vars(prediction))
+            for question, prediction in answers
+        )
+        print("[\n  " + ",\n  ".join(lines) + "\n]")
+        return
+    for question, prediction in answers:
+        box = " ".join(f"{edge:7.1f}" for edge in prediction.bbox_xyxy)
+        # Quoted, so that a line break or a terminal's escape in a phrase stays text.
+        words = [question.image, question.text] if with_images else [question.text]
+        print(box, *map(repr, words), sep="  ")
+
+
+def _check_output(texts: dict[Path, list[str]], options: Options) -> None:
+    out = options.out
+    if out and options.is_table:
+        check_unused(out)
+    elif out and (out.suffix.lower() not in PICTURE_SUFFIXES or out.is_dir()):
+        raise UsageError(f"--out {out} must be a file that ends in {', '.join(PICTURE_SUFFIXES)}")
+    elif out and out.exists() and any(map(out.samefile, texts)):
+        raise UsageError(f"--out {out} is the picture itself; choose another name")
+    for path, own in texts.items():
+        if options.explain and len(own) > MOST_EXPLAINED:
+            raise UsageError(
+                f"--explain draws up to {MOST_EXPLAINED} phrases a picture; {path} has {len(own)}"
+            )
+
+
+def _by_picture(
+    grounder: Grounder, texts: dict[Path, list[str]]
+) -> Iterator[tuple[Path, list[Prediction]]]:
+    paths = list(texts)
+    for start in range(0, len(paths), PICTURES_AT_ONCE):
+        some = paths[start : start + PICTURES_AT_ONCE]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*truncated")  # reported once, at the end
+            predictions = grounder.predict(some, [texts[path] for path in some])
+        yield from zip(some, predictions, strict=True)
+
+
+def _save(picture: Image.Image, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with atomic_file(path) as partial:
+            picture.save(partial)
+    except ValueError as error:  # WebP has a largest size
+        raise UsageError(f"cannot write {path}: {error}") from None
+
+
+def _report_truncation(predictions: Sequence[Prediction], limit: int) -> None:
+    cut = [prediction.text for prediction in predictions if prediction.truncated]
+    if cut:
+        starts = "".join(f"\n  {text[:60]!r}..." for text in cut[:MOST_WARNINGS])
+        print(
+            f"warning: {len(cut)} phrase(s) truncated to the {limit} tokens that the model "
+            f"reads:{starts}",
+            file=sys.stderr,
+        )

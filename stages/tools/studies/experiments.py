@@ -1,0 +1,160 @@
+"""Runs a study's queue as DVC experiments, and remembers the scores of those that are done."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Lock
+
+import dvc.api
+import psutil
+from dvc.exceptions import DvcException
+
+from pipeline.common.atomic import write_atomically
+from stages.common.errors import UsageError
+from stages.common.params import PARAMS, flatten, read_yaml
+from stages.common.paths import METRICS, STUDIES
+from stages.scoring.metrics import Scores
+from stages.tools.studies.inputs import Inputs
+from stages.tools.studies.plan import Run
+from stages.tools.workspace import git
+
+RUNS = STUDIES / "runs"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    run: Run
+    name: str
+    key: str  # equal for runs that give the same result, in whichever study
+
+    @property
+    def log(self) -> Path:
+        return RUNS / f"{self.key}.log"
+
+    def reason(self) -> str:
+        errors = re.findall(r"^error: (.*)", self.log.read_text(encoding="utf-8"), re.MULTILINE)
+        return "; ".join([*errors[-1:], f"see {self.log}"])
+
+    def scores(self) -> Scores | None:
+        """Copied out of DVC, so that a table outlives `dvc exp remove` and `dvc gc`."""
+        saved = RUNS / f"{self.key}.json"
+        if not saved.exists():
+            refs = git(Path(), "for-each-ref", "--format=%(objectname) %(refname)", "refs/exps")
+            if not (found := re.search(rf"^(\w+) .*/(.*-{self.key})$", refs, re.MULTILINE)):
+                return None
+            try:
+                metrics = dvc.api.read(METRICS.as_posix(), rev=found[1])
+            except DvcException:
+                raise UsageError(
+                    f"DVC's cache has lost the scores of {found[2]}; `dvc exp remove {found[2]}` "
+                    "lets it run again"
+                ) from None
+            RUNS.mkdir(parents=True, exist_ok=True)
+            write_atomically(saved, metrics)
+        return json.loads(saved.read_bytes())
+
+
+def name_experiments(study: str, runs: list[Run], inputs: Inputs) -> Iterator[Experiment]:
+    for run in runs:
+        key = inputs.key(run.settings)
+        words = f"{study} {run.row.partition(' (')[0]} {run.dataset or ''} seed{run.seed} {key}"
+        yield Experiment(run, "-".join(re.findall(r"[a-z0-9]+\+?", words.lower())), key)
+
+
+class Queue:
+    """Each run is a `dvc exp run --temp`, which leaves the workspace's own results alone.
+
+    DVC's celery queue is not used: its workers outlive Ctrl-C, and would run the user's other
+    queued experiments too.
+    """
+
+    def __init__(self, experiments: list[Experiment]) -> None:
+        self.waiting = list({each.key: each for each in experiments if not each.scores()}.values())
+        self.failed: list[Experiment] = []
+        self._starting, self._stopping = Lock(), False
+        self._processes: list[subprocess.Popen[str]] = []
+
+    def run(self, jobs: int) -> None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with ThreadPoolExecutor(jobs) as pool:
+            try:
+                list(pool.map(self._run, self.waiting))
+            except KeyboardInterrupt:
+                self._interrupt()
+                raise
+            finally:
+                self._stopping = True
+
+    def _run(self, experiment: Experiment) -> None:
+        with experiment.log.open("w", buffering=1, encoding="utf-8") as log:
+            # DVC stashes the workspace as a run starts, and the next run can reuse its shards.
+            with self._starting:
+                if self._stopping:
+                    return
+                process = self._start(experiment)
+                assert process.stdout
+                for line in process.stdout:
+                    log.write(line)
+                    if line.startswith("Running stage 'train'"):
+                        break
+            log.writelines(process.stdout)
+            process.wait()
+        if self._stopping:
+            return
+        with self._starting:
+            scores = experiment.scores()
+        if not scores:
+            self.failed.append(experiment)
+        print(f"{'Done' if scores else 'Failed'}: {experiment.name}", flush=True)
+
+    def _start(self, experiment: Experiment) -> subprocess.Popen[str]:
+        settings = experiment.run.settings
+        if Inputs().key(settings) != experiment.key:
+            raise UsageError("the code or data changed during the study, so rows would not compare")
+        current = flatten(read_yaml(PARAMS))
+        changes = [
+            f"--set-param={key}={json.dumps(value, ensure_ascii=False)}"
+            for key, value in settings.items()
+            if value != current[key]
+        ]
+        command = ["--wait-for-lock", "exp", "run", "evaluate", "--temp", "--name", experiment.name]
+        place = f"{len(self._processes) + 1}/{len(self.waiting)}"
+        print(f"Starting {place}: {experiment.name}, logged in {experiment.log}", flush=True)
+        # The stages name `python` and `accelerate`, which must be this environment's.
+        path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+        self._processes.append(
+            subprocess.Popen(
+                [sys.executable, "-m", "dvc", *command, *changes],
+                env=os.environ | {"PATH": path},
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+        )
+        return self._processes[-1]
+
+    def _interrupt(self) -> None:
+        self._stopping = True
+        print("Stopping; the same command carries on.", flush=True)
+        while alive := [each for each in self._processes if each.poll() is None]:
+            for process in alive:
+                _stop_stage(process.pid)
+            time.sleep(1)
+
+
+def _stop_stage(dvc_pid: int) -> None:
+    """Only the stage is signalled, so that it saves first and DVC then clears up."""
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(dvc_pid).children(recursive=True):
+            words = child.cmdline()
+            if "launch" not in words and any(word.startswith("stages.") for word in words):
+                child.terminate()

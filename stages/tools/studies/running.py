@@ -1,0 +1,92 @@
+"""Runs a study from its name to its tables."""
+
+import json
+from collections.abc import Sequence
+
+from filelock import FileLock, Timeout
+
+from pipeline.common.atomic import write_atomically
+from stages.common.errors import UsageError
+from stages.common.params import PARAMS, flatten, read_yaml
+from stages.common.paths import STUDIES
+from stages.tools.studies.experiments import RUNS, Experiment, Queue, name_experiments
+from stages.tools.studies.files import Study, find_study, read_study
+from stages.tools.studies.inputs import Inputs
+from stages.tools.studies.plan import Plan, Values, plan_study
+from stages.tools.studies.summary import summarise
+from stages.tools.studies.writing import as_csv, as_markdown
+
+
+def run_study(
+    name: str, seeds: int, rows: Sequence[str], assignments: Sequence[str], jobs: int, dry: bool
+) -> None:
+    path, current, inputs = find_study(name), flatten(read_yaml(PARAMS)), Inputs()
+    study = read_study(path)
+    plan = plan_study(study, current, seeds, rows, assignments)
+    experiments = list(name_experiments(path.stem, plan.runs, inputs))
+    print(*_notes(plan), sep="\n")
+    if dry:
+        _list_runs(plan, experiments, current)
+        return
+    inputs.check_tracked()
+    RUNS.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(STUDIES / "lock", blocking=False):
+            queue = Queue(experiments)
+            print(f"{len(queue.waiting)} of {len(experiments)} runs to do.", flush=True)
+            try:
+                queue.run(jobs)
+            finally:
+                _write_tables(path.stem, study, plan, experiments)
+    except Timeout:
+        raise UsageError("another study is running in this workspace") from None
+    if queue.failed:
+        logs = "".join(f"\n  {each.name}: {each.reason()}" for each in queue.failed)
+        raise UsageError(f"{len(queue.failed)} run(s) failed; the same command retries them:{logs}")
+
+
+def _list_runs(plan: Plan, experiments: list[Experiment], current: Values) -> None:
+    first = plan.runs[0].settings
+    varying = [key for key in first if any(run.settings[key] != first[key] for run in plan.runs)]
+    if shared := [key for key in first if key not in varying and first[key] != current.get(key)]:
+        print(f"Every run changes: {_show(first, shared)}")
+    waiting = 0
+    for each in experiments:
+        settings, done = each.run.settings, each.scores() is not None
+        waiting += not done
+        own = [key for key in varying if settings[key] != current.get(key) and key != "train.seed"]
+        shown = _show(settings, ["train.seed", *own])
+        print(f"{'done ' if done else 'to do'}  {each.run.row}: {shown}")
+    print(f"{waiting} of {len(experiments)} runs to do.")
+
+
+def _write_tables(name: str, study: Study, plan: Plan, experiments: list[Experiment]) -> None:
+    finished = [(each.run, scores) for each in experiments if (scores := each.scores())]
+    if not finished:
+        return
+    cells, notes = list(summarise(study, plan, finished)), _notes(plan)
+    if missing := len(experiments) - len(finished):
+        notes.append(f"Incomplete: {missing} of {len(experiments)} runs have no result yet.")
+    markdown = as_markdown(name, study, cells, notes)
+    write_atomically(STUDIES / f"{name}.md", markdown)
+    write_atomically(STUDIES / f"{name}.csv", as_csv(study, cells))
+    print(f"\n{markdown}\nWrote {STUDIES / name}.md and .csv.")
+
+
+def _notes(plan: Plan) -> list[str]:
+    settings = plan.runs[0].settings
+    datasets = dict.fromkeys(" + ".join(run.settings["data.datasets"]) for run in plan.runs)
+    data = ", ".join(datasets) or settings["data.source"]
+    seeds = ", ".join(map(str, sorted({run.seed for run in plan.runs})))
+    changes = f", with {_show(plan.changes, list(plan.changes))}" if plan.changes else ""
+    return [
+        f"Size {plan.size} (from preset {' '.join(plan.recipe)}{changes}).",
+        f"Data: {data} ({settings['data.annotations']}). Seeds: {seeds}.",
+        *(f"Left out {reason}." for reason in plan.left_out),
+    ]
+
+
+def _show(settings: Values, keys: list[str]) -> str:
+    values = (settings[key] for key in keys)
+    shown = (v if isinstance(v, str) else json.dumps(v, separators=(",", ":")) for v in values)
+    return " ".join(f"{key}={value}" for key, value in zip(keys, shown, strict=True))
