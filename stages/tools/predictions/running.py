@@ -9,19 +9,17 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image
-
 from model.grounder import Grounder, Prediction
-from pipeline.common.atomic import atomic_file, atomic_folder
+from pipeline.common.atomic import atomic_folder
 from pipeline.common.progress import progress
 from stages.common.errors import UsageError
+from stages.tools.output_pictures import check_output, save_output
 from stages.tools.predictions.questions import Question
 from stages.tools.workspace import check_unused
 
 PICTURES_AT_ONCE = 64
 MOST_EXPLAINED = 20  # phrases on one picture: each adds up to three rows of maps
 MOST_WARNINGS = 10
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 Answer = tuple[Question, Prediction]
 
@@ -58,7 +56,7 @@ def predict(questions: Sequence[Question], options: Options) -> list[Answer]:
 
                 drawn = draw_answers(path, predictions, grounder if options.explain else None)
                 # Numbered, because pictures in different folders may share a name.
-                _save(drawn, folder / f"{number:05}-{path.stem[:50]}.png" if folder else out)
+                save_output(drawn, folder / f"{number:05}-{path.stem[:50]}.png" if folder else out)
     _report_truncation(list(found.values()), grounder.host.config.max_text_tokens)
     return [(question, found[place]) for place, question in enumerate(questions)]
 
@@ -82,10 +80,10 @@ def _check_output(texts: dict[Path, list[str]], options: Options) -> None:
     out = options.out
     if out and options.is_table:
         check_unused(out)
-    elif out and (out.suffix.lower() not in PICTURE_SUFFIXES or out.is_dir()):
-        raise UsageError(f"--out {out} must be a file that ends in {', '.join(PICTURE_SUFFIXES)}")
     elif out and out.exists() and any(map(out.samefile, texts)):
         raise UsageError(f"--out {out} is the picture itself; choose another name")
+    elif out:
+        check_output(out)
     for path, own in texts.items():
         if options.explain and len(own) > MOST_EXPLAINED:
             raise UsageError(
@@ -103,15 +101,6 @@ def _by_picture(
             warnings.filterwarnings("ignore", ".*truncated")  # reported once, at the end
             predictions = grounder.predict(some, [texts[path] for path in some])
         yield from zip(some, predictions, strict=True)
-
-
-def _save(picture: Image.Image, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with atomic_file(path) as partial:
-            picture.save(partial)
-    except ValueError as error:  # WebP has a largest size
-        raise UsageError(f"cannot write {path}: {error}") from None
 
 
 def _report_truncation(predictions: Sequence[Prediction], limit: int) -> None:
