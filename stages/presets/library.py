@@ -3,49 +3,84 @@
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from pipeline.common.schema import not_a_choice
 from stages.common.errors import UsageError
 from stages.common.params import flatten, read_yaml
+from stages.settings.full import model_defaults
 
 FOLDER = Path(__file__).parent
+Size = Literal["tiny", "small", "full"]
 _read_once = cache(read_yaml)  # a study expands each preset many times
 
 
 def preset_files() -> dict[str, Path]:
-    return {file.stem: file for file in sorted(FOLDER.glob("*/*.yaml"))}
+    return {file.stem.lower(): file for file in sorted(FOLDER.glob("*/*.yaml"))}
 
 
 def model_presets() -> list[str]:
-    return [name for name, file in preset_files().items() if file.parent.name == "models"]
+    return [name for name in preset_files() if preset_kind(name) == "models"]
 
 
-def is_data_preset(name: str) -> bool:
-    return (FOLDER / "data" / f"{name.lower()}.yaml").is_file()
+def preset_kind(name: str) -> str:
+    """Its folder: data, models or modifiers."""
+    return _file(name).parent.name
+
+
+def preset_size(name: str) -> Size | None:
+    """The size that it states, or that a preset which it extends does."""
+    size = next((each["size"] for each in _lineage(name) if "size" in each), None)
+    if size not in (None, *get_args(Size)):
+        raise UsageError(f"preset {name}: size {not_a_choice(size, list(get_args(Size)))}")
+    return size
+
+
+def preset_departures(name: str) -> list[str]:
+    """Its sentences on how it differs from the published system, inherited ones first."""
+    notes = (note for each in reversed(_lineage(name)) for note in each.get("departs", []))
+    return list(dict.fromkeys(notes))
 
 
 def expand(name: str, current: dict[str, Any]) -> dict[str, Any]:
-    """The dotted keys that a preset sets, when it is applied to the `current` ones."""
-    files = preset_files()
-    if name.lower() not in files:
-        raise UsageError(f"preset {not_a_choice(name, list(files))}")
-    values = deepcopy(_read_once(files[name.lower()]))
-    del values["about"]
-    values.pop("departs", None)
-    inherited = expand(values.pop("extends"), current) if "extends" in values else {}
-    for_host = values.pop("by_host", {}).get(current.get("model.host"), {})
-    alone = "".join(current.get("data.datasets") or ())  # a mix of datasets matches none
-    for_dataset = values.pop("by_dataset", {}).get(alone, {})
-    return inherited | flatten(values) | flatten(for_host) | flatten(for_dataset)
+    """The dotted keys that a preset sets, when it is applied to the `current` ones.
+
+    A model preset sets every `model` and `loss` key: to its default, unless it says otherwise.
+    """
+    expanded = model_defaults() if preset_kind(name) == "models" else {}
+    dataset = "".join(current.get("data.datasets") or ())  # a mix of datasets matches none
+    for values in reversed(_lineage(name)):
+        for key in ("about", "departs", "extends", "size"):
+            values.pop(key, None)
+        for_host = values.pop("by_host", {}).get(current.get("model.host"), {})
+        for_dataset = values.pop("by_dataset", {}).get(dataset, {})
+        expanded |= flatten(values) | flatten(for_host) | flatten(for_dataset)
+    return expanded
 
 
 def describe_presets() -> str:
     files = preset_files()
     width = max(map(len, files))
     lines = []
-    for kind in dict.fromkeys(file.parent for file in files.values()):
-        lines.append(f"{kind.name}:")
-        own = sorted(name for name, file in files.items() if file.parent == kind)
-        lines += [f"  {name:{width}}  {read_yaml(files[name])['about']}" for name in own]
+    for kind in dict.fromkeys(map(preset_kind, files)):
+        lines.append(f"{kind}:")
+        own = sorted(name for name in files if preset_kind(name) == kind)
+        lines += [f"  {name:{width}}  {_read_once(files[name]).get('about', '')}" for name in own]
     return "\n".join(lines)
+
+
+def _file(name: str) -> Path:
+    files = preset_files()
+    if name.lower() not in files:
+        raise UsageError(f"preset {not_a_choice(name, list(files))}")
+    return files[name.lower()]
+
+
+def _lineage(name: str) -> list[dict[str, Any]]:
+    """The contents of its file, then of the preset that it extends, and so on."""
+    files = [_file(name)]
+    while parent := _read_once(files[-1]).get("extends"):
+        if _file(parent) in files:
+            raise UsageError(f"preset {name}: `extends` leads in a circle, back to {parent}")
+        files.append(_file(parent))
+    return [deepcopy(_read_once(file)) for file in files]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from stages.common.data_settings import UNSET_PROBABILITY
-from stages.common.params import flatten, read_yaml
-from stages.presets.library import expand, preset_files
+from stages.common.params import flatten
+from stages.presets.library import expand, preset_departures, preset_files
 from stages.reporting.papers import read_papers
 from stages.reporting.results import Split
 from stages.settings.full import UNTRAINED, Evaluate
@@ -74,7 +74,7 @@ def compare(
     changed = [(key, run.get(key), wanted[key]) for key in _differing(run, wanted)]
     changed += _scoring_changes(run, wanted, evaluate)
     departures = [Departure(key, _show(ours), _show(paper)) for key, ours, paper in changed]
-    notes = [*_preset_notes(preset), *training["departures"], AUGMENTATION]
+    notes = [*preset_departures(preset), *training["departures"], AUGMENTATION]
     if unusable := scored_source["unusable_expressions"]:
         notes.append(f"{unusable:,} expressions of the official data were unusable and left out.")
 
@@ -150,12 +150,6 @@ def _data_obstacles(training: Mapping[str, Any], scored: Mapping[str, Any]) -> I
         yield "The model was trained on another dataset than it is scored on."
     if training["settings"]["train"]["label_fraction"] < 1:
         yield "The model was trained on part of the labels."
-
-
-def _preset_notes(name: str) -> list[str]:
-    preset = read_yaml(preset_files()[name])
-    inherited = _preset_notes(preset["extends"]) if "extends" in preset else []
-    return list(dict.fromkeys([*inherited, *preset.get("departs", [])]))
 
 
 def _show(value: Any) -> str:

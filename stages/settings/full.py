@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import (
+    Field,
     SerializerFunctionWrapHandler,
     field_serializer,
     field_validator,
@@ -15,7 +16,7 @@ from model.config import ImageSize, ModelConfig
 from pipeline.common.schema import Section, Whole, not_a_choice
 from stages.common.data_settings import DataSettings
 from stages.common.inputs import user_path
-from stages.common.params import PARAMS, read_yaml, validate
+from stages.common.params import PARAMS, flatten, read_yaml, validate
 from stages.settings.train import Precision, Run, Train
 
 if TYPE_CHECKING:  # these two are put together at run time
@@ -35,6 +36,9 @@ class Evaluate(Section):
 
 
 class Settings(DataSettings):
+    presets: list[str] = Field(
+        default=[], description="what `tobvg preset` applied; studies start from these"
+    )
     model: FullModelConfig
     loss: FullLossConfig
     train: Train
@@ -80,6 +84,12 @@ class Settings(DataSettings):
                 f"is more than model.stages ({self.model.stages})"
             )
         return self
+
+
+def model_defaults() -> dict[str, Any]:
+    """Every dotted `model` and `loss` key with its default, a user's own included."""
+    defaults = {"model": FullModelConfig().model_dump(), "loss": FullLossConfig().model_dump()}
+    return flatten(defaults) | {"model.vision_weights": UNTRAINED.as_posix()}
 
 
 def _local_encoder(name: str) -> Path | None:

@@ -2,20 +2,22 @@
 
 import io
 import itertools
+import os
 import shutil
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from pydantic.fields import FieldInfo
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.comments import CommentedSeq
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from pipeline.common.atomic import write_atomically
 from pipeline.common.schema import nearest
 from stages.common.errors import UsageError
 from stages.common.params import flatten, read_yaml, validate
-from stages.common.paths import CODE_ROOT
-from stages.presets.library import expand, is_data_preset
+from stages.presets.library import expand, preset_files, preset_kind
 from stages.settings.full import UNTRAINED, Settings
 
 WEIGHT_KEYS = ("train.init_from", "model.vision_weights")
@@ -26,21 +28,36 @@ ENCODER_KEYS = ("model.vision_encoder", "model.text_encoder")
 def resolve(
     current: dict[str, Any], names: Sequence[str], assignments: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """The dotted settings after each preset, then each KEY=VALUE."""
+    """The dotted settings after each preset, then each KEY=VALUE. Missing keys get defaults."""
     values = dict(current)
     # Data first, because a model's recipe can depend on the dataset.
-    for name in sorted(names, key=lambda name: not is_data_preset(name)):
+    for name in sorted(names, key=lambda name: preset_kind(name) != "data"):
         values |= expand(name, values)
+        values["presets"] = _recorded(values.get("presets") or [], name.lower())
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         key = key.strip()
         if not equals:
             raise UsageError(f"--set needs KEY=VALUE, not {assignment!r}")
-        if key not in (known := setting_keys()):
+        if key not in (known := setting_fields()):
             raise UsageError(f"{key} is not a setting; did you mean {nearest(key, known)}?")
-        values[key] = _parse(key, text, is_list=isinstance(values.get(key), list))
-    validate(Settings, nest(values))
-    return values
+        values[key] = _parse(
+            key, text, is_list=isinstance(values.get(key, known[key].default), list)
+        )
+    for key in (*PATH_KEYS, *ENCODER_KEYS):
+        if isinstance(values.get(key), str):
+            values[key] = _relative_if_inside(Path(values[key])) or values[key]
+    complete = flatten(validate(Settings, nest(values)).model_dump(mode="json"))
+    return values | {key: value for key, value in complete.items() if key not in values}
+
+
+def _recorded(applied: list[str], name: str) -> list[str]:
+    """The presets in force after `name`: one for the data, one for the model, then modifiers."""
+    kinds = {each: preset_kind(each) for each in applied if each in preset_files()}
+    kind = preset_kind(name)
+    undone = {"data": ["data"], "models": ["models", "modifiers"]}.get(kind, [])
+    kept = [each for each in kinds if each != name and kinds[each] not in undone]
+    return [name, *kept] if kind == "data" else [*kept, name]
 
 
 def edit_params(path: Path, values: dict[str, Any]) -> None:
@@ -58,7 +75,7 @@ def edit_params(path: Path, values: dict[str, Any]) -> None:
         if isinstance(value, list):
             value = CommentedSeq(value)
             value.fa.set_flow_style()
-        _put(document, key, value)
+        _write(document, key, value)
     text = io.StringIO()
     yaml.dump(document, text)
     write_atomically(path, text.getvalue())
@@ -73,29 +90,49 @@ def back_up(path: Path) -> Path:
 def nest(values: dict[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in values.items():
-        _put(nested, key, value)
+        *sections, last = key.split(".")
+        section = nested
+        for name in sections:
+            if not isinstance(section.get(name), dict):
+                section[name] = {}
+            section = section[name]
+        section[last] = value
     return nested
 
 
-def _put(document: Any, key: str, value: Any) -> None:
-    *sections, last = key.split(".")
-    for section in sections:
-        if not isinstance(document.get(section), dict):
-            document[section] = {}
-        document = document[section]
-    document[last] = value
+@cache
+def setting_fields(section: Any = Settings, prefix: str = "") -> dict[str, FieldInfo]:
+    """Every setting, by its dotted key."""
+    fields: dict[str, FieldInfo] = {}
+    for name, field in section.model_fields.items():
+        is_section = hasattr(field.annotation, "model_fields")
+        key = f"{prefix}{name}"
+        fields |= setting_fields(field.annotation, f"{key}.") if is_section else {key: field}
+    return fields
 
 
-def setting_keys(section: Any = Settings, prefix: str = "") -> list[str]:
-    return [
-        key
-        for name, field in section.model_fields.items()
-        for key in (
-            setting_keys(field.annotation, f"{prefix}{name}.")
-            if hasattr(field.annotation, "model_fields")
-            else [f"{prefix}{name}"]
-        )
-    ]
+def setting_keys() -> list[str]:
+    return list(setting_fields())
+
+
+def _write(section: CommentedMap, key: str, value: Any) -> None:
+    *parents, last = key.split(".")
+    for name in parents:
+        if not isinstance(section.get(name), dict):
+            _insert(section, name, CommentedMap(), None)
+        section = section[name]
+    if last in section:
+        section[last] = value
+    else:
+        _insert(section, last, value, setting_fields()[key].description)
+
+
+def _insert(section: CommentedMap, name: str, value: Any, comment: str | None) -> None:
+    """Never after a line that ends its section, which holds the next section's heading."""
+    nested = (place for place, each in enumerate(section.values()) if isinstance(each, dict))
+    section.insert(next(nested, max(0, len(section) - 1)), name, value)
+    if comment:
+        section.yaml_add_eol_comment(" ".join(comment.split()), name, column=0)
 
 
 def _parse(key: str, text: str, is_list: bool) -> Any:
@@ -110,11 +147,13 @@ def _parse(key: str, text: str, is_list: bool) -> Any:
 
 
 def _locate(key: str, text: str) -> str:
-    """A `--temp` run sees only tracked files, so any path but the code's own is made absolute."""
     path = Path(text).expanduser()
     if not text or not path.exists():
         raise UsageError(f"{key}: {text!r} does not exist")
-    path = path.resolve()
-    if any(path.is_relative_to(CODE_ROOT / package) for package in ("pipeline", "stages")):
-        return path.relative_to(CODE_ROOT).as_posix()
-    return str(path)
+    # Not resolved at first, so that a link inside the workspace counts as inside.
+    return _relative_if_inside(Path(os.path.normpath(path.absolute()))) or str(path.resolve())
+
+
+def _relative_if_inside(path: Path) -> str | None:
+    """A relative path follows the workspace when that is copied or moved."""
+    return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else None

@@ -38,7 +38,7 @@ def starting_model(
     rows = labelled_rows(catalog, train.label_fraction, train.seed)
     used = np.unique(catalog.expressions["sample"][rows])
     record = {
-        "settings": settings.model_dump(mode="json", exclude={"evaluate", "run"}),
+        "settings": settings.model_dump(mode="json", exclude={"presets", "evaluate", "run"}),
         "shards": {"sha256": shards_hash(), **{key: manifest[key] for key in ("source", "recipe")}},
         "versions": library_versions(),
         "departures": host.departures(),

@@ -104,14 +104,14 @@ def test_a_refused_preset_changes_nothing(fresh, arguments, message):
     assert not call(fresh, "git", "status", "--short").stdout
 
 
-def test_a_users_data_is_made_absolute_and_kept_out_of_git(fresh):
+def test_a_users_data_inside_the_workspace_is_relative_and_kept_out_of_git(fresh):
     photos = fresh / "my [new] photos"
     photos.mkdir()
     (photos / "a.avif").touch()
     (fresh / "labels.csv").touch()
     paths = ("--set=data.annotations=labels.csv", f"--set=data.images={photos.name}")
     call(fresh, "tobvg", "preset", "custom", *paths)
-    assert load_settings(fresh / "params.yaml").data.images == photos.resolve()
+    assert load_settings(fresh / "params.yaml").data.images == Path(photos.name)
     assert "??" not in call(fresh, "git", "status", "--short").stdout
 
 

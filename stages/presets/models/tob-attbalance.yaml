@@ -1,51 +1,7 @@
 about: DINOv2-B and BERT-B at 518 px, with both methods
+size: full
+# `model` and `loss` are the defaults: see model/config.py and model/losses/.
 shards: {crop: null, flip: null, jitter: 0.8, blur: 0.0}
-model:
-  host: tob
-  image_size: 518
-  vision_encoder: facebook/dinov2-base
-  vision_weights: stages/untrained.yaml
-  text_encoder: google-bert/bert-base-uncased
-  max_text_tokens: 40
-  padding: drop
-  frozen_vision_layers: 0
-  frozen_text: false
-  fusion_layers: 3
-  decoder: paper
-  width: 256
-  heads: 8
-  feedforward: 2048
-  stages: 6
-  dropout: 0.1
-  box_prior: none
-  encoder_layers: 6
-  position_grid: 20
-  distillation: false
-  rival: {method: none, r: 0, layers: []}
-  tob:
-    enabled: true
-    r: 64
-    alpha: 0.3
-    layers: [7, 8, 9, 10, 11, 12]
-    pooling: average
-    gate: normalised
-    width: 256
-loss:
-  l1: 5.0
-  giou: 2.0
-  smooth_l1_beta: 0.0
-  attbalance:
-    enabled: true
-    weight: 1.0
-    rac: true
-    mrc: true
-    rho: true
-    dat: true
-    layers: 6
-    momentum: 0.9
-    until: 1.0
-    map: logits
-    then_last_box_only: false
 train:
   epochs: 90
   batch_size: 32

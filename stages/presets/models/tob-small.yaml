@@ -1,5 +1,6 @@
 about: the papers' model on frozen DINOv2-S and MiniLM at 168 px, for studies on a CPU
 extends: tob-attbalance
+size: small
 model:
   image_size: 168
   vision_encoder: facebook/dinov2-small

@@ -1,5 +1,6 @@
 about: the demo's model, a miniature that trains from scratch and downloads nothing
 extends: tob-attbalance
+size: tiny
 model:
   image_size: 64
   vision_encoder: scratch:dinov2-tiny

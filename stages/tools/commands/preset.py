@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from stages.common.params import PARAMS, flatten, read_yaml
     from stages.presets.library import describe_presets
-    from stages.tools.editing import PATH_KEYS, back_up, edit_params, resolve
+    from stages.tools.editing import ENCODER_KEYS, PATH_KEYS, back_up, edit_params, resolve
     from stages.tools.workspace import ignore_in_git
 
     if not arguments.names and not arguments.set:
@@ -25,8 +25,10 @@ def run(arguments: Namespace) -> None:
         return
     before = flatten(read_yaml(PARAMS))
     after = resolve(before, arguments.names, arguments.set)
-    for key in PATH_KEYS:
-        ignore_in_git(Path(after[key]))
+    for path in (Path(after[key]) for key in (*PATH_KEYS, *ENCODER_KEYS)):
+        if path.exists():
+            ignore_in_git(path)
+    _track_new_code()
     if after == before:
         print(f"{PARAMS} already has these settings.")
         return
@@ -36,3 +38,16 @@ def run(arguments: Namespace) -> None:
         if key not in before or before[key] != value:
             print(f"{key}: {json.dumps(before.get(key))} -> {json.dumps(value)}")
     print(f"The old file is kept as {backup}.")
+
+
+def _track_new_code() -> None:
+    """A `--temp` or queued experiment sees only the files that git tracks."""
+    from stages.tools.workspace import PACKAGES, git
+
+    if not Path(".git").exists():
+        return
+    patterns = (f"{package}/*.{kind}" for package in PACKAGES for kind in ("py", "yaml", "json"))
+    listed = git(Path(), "ls-files", "-z", "--others", "--exclude-standard", *patterns)
+    if names := [name for name in listed.split("\0") if name]:
+        git(Path(), "add", *names)
+        print(f"Added to git, so that experiments see them: {', '.join(names)}")
