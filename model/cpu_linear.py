@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 # For fewer weights than this, oneDNN's set-up costs more than it saves.
-SMALLEST_LAYER = 2**16
+MIN_WEIGHTS = 2**16
 AVAILABLE = torch.backends.mkldnn.is_available() and (
     torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
@@ -48,13 +48,13 @@ def _suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
         and inputs.device.type == "cpu"
         and inputs.dtype == weight.dtype == torch.float32
         and inputs.ndim > 1
-        and weight.numel() >= SMALLEST_LAYER
+        and weight.numel() >= MIN_WEIGHTS
         and bool(torch.backends.mkldnn.enabled)
         and not torch.is_autocast_enabled("cpu")
     )
 
 
-def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
@@ -62,7 +62,7 @@ class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(inputs if ctx.needs_input_grad[1] else None, weight)
-        return _product(inputs, weight, bias)
+        return _onednn_linear(inputs, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
@@ -71,7 +71,7 @@ class _OneDnnLinear(torch.autograd.Function):
         gradient = gradient.contiguous()
         rows = gradient.flatten(0, -2)
         return (
-            _product(gradient, weight.T) if for_inputs else None,
-            _product(rows.T, inputs.flatten(0, -2).contiguous().T) if for_weight else None,
+            _onednn_linear(gradient, weight.T) if for_inputs else None,
+            _onednn_linear(rows.T, inputs.flatten(0, -2).contiguous().T) if for_weight else None,
             rows.sum(dim=0) if for_bias else None,
         )

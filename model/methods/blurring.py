@@ -65,6 +65,7 @@ def plan_merges(
             "expected features [B, N, D], weights [B, N] and one r >= 0 or B of them; got "
             f"{list(features.shape)}, {list(weights.shape)} and {wanted}"
         )
+    # Bipartite matching: even tokens (set A) may merge into odd ones (set B).
     sources = (count + 1) // 2 if count > 1 else 0
     positions = torch.arange(count, device=device).expand(batch, count)
     leaving = torch.zeros(batch, count, dtype=torch.bool, device=device)
@@ -79,16 +80,19 @@ def plan_merges(
         best, partner = scores.max(dim=-1)
         if valid is not None:
             best = best.masked_fill(~valid[:, ::2], -torch.inf)
+        # The r tokens of A with the best partners leave; partner j is token 2j + 1.
         order = best.argsort(dim=-1, descending=True, stable=True)
         rank = torch.empty_like(order).scatter_(1, order, positions[:, :sources])
         chosen = (rank < to_device(merges, device).unsqueeze(1)) & (best != -torch.inf)
         leaving[:, ::2] = chosen
         destination[:, ::2] = torch.where(chosen, 2 * partner + 1, positions[:, ::2])
 
+    # Number the tokens that stay, and give each token its destination's number.
     length = count - min(*merges, sources)
     staying = ~leaving if valid is None else valid & ~leaving
     assignment = (staying.cumsum(dim=1) - 1).gather(1, destination)
     if valid is not None:
+        # Padding takes the places after a row's real tokens.
         after_real = staying.sum(dim=1, keepdim=True) + (~valid).cumsum(dim=1) - 1
         assignment = torch.where(valid, assignment, after_real.clamp_max(length - 1))
     return assignment, length

@@ -13,7 +13,7 @@ from model.precision import resolve_precision
 from stages.common.errors import UsageError
 
 SHARDED = (DistributedType.FSDP, DistributedType.DEEPSPEED, DistributedType.MEGATRON_LM)
-MOST_WORKERS = 8
+MAX_WORKERS = 8
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def count_workers(wanted: int | None, device: torch.device) -> int:
         return wanted
     if device.type == "cpu":
         return 0
-    return min(MOST_WORKERS, _usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return min(MAX_WORKERS, _usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
 def _usable_cores() -> int:

@@ -1,4 +1,4 @@
-"""Averages each step's figures and records them with DVCLive."""
+"""Averages each step's metrics and records them with DVCLive."""
 
 import math
 import time
@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from stages.common.paths import CURVES
 
-POINTS = 200
+POINTS = 200  # about this many for a whole run, besides one at each epoch's end
 
 
 class Curves:
@@ -18,8 +18,8 @@ class Curves:
         self.history, self.total = history, total_steps
         self.interval = math.ceil(total_steps / POINTS)
         self.live = Live(str(CURVES), dvcyaml=False, save_dvc_exp=False)
-        for step, figures in history:
-            self._write(step, figures)
+        for step, metrics in history:
+            self._write(step, metrics)
         self.restart_clock()
 
     def restart_clock(self) -> None:
@@ -29,12 +29,12 @@ class Curves:
     def add_step(
         self,
         step: int,
-        figures: dict[str, float],
+        metrics: dict[str, float],
         expressions: int,
         waited: float,
         ends_epoch: bool,
     ) -> None:
-        for name, value in figures.items():
+        for name, value in metrics.items():
             self.window[name].append(value)
         self.waited += waited
         self.expressions += expressions
@@ -45,16 +45,16 @@ class Curves:
             means["speed/data_wait_share"] = self.waited / seconds
             self.add(step, means)
 
-    def add(self, step: int, figures: dict[str, float]) -> None:
-        self.history.append((step, figures))
-        self._write(step, figures)
+    def add(self, step: int, metrics: dict[str, float]) -> None:
+        self.history.append((step, metrics))
+        self._write(step, metrics)
         self.live.make_summary()
         self.restart_clock()
 
     def close(self) -> None:
         self.live.end()
 
-    def _write(self, step: int, figures: dict[str, float]) -> None:
+    def _write(self, step: int, metrics: dict[str, float]) -> None:
         self.live.step = step
-        for name, value in figures.items():
+        for name, value in metrics.items():
             self.live.log_metric(name, value)

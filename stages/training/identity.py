@@ -15,6 +15,7 @@ from stages.settings.full import Settings
 
 LIBRARIES = ("torch", "transformers", "accelerate", "albumentations", "numpy", "pillow")
 DIGITS = 12
+REPORT_ONLY = "model/explain.py"  # .dvcignore hides it from the train stage too
 
 
 def library_versions() -> dict[str, str]:
@@ -49,6 +50,7 @@ def run_identity(settings: Settings, processes: int, precision: str) -> dict[str
             for path in code
             if path.startswith(("model", "pipeline", "stages"))
             for file in files_under(CODE_ROOT / path)
+            if file != CODE_ROOT / REPORT_ONLY
         },
     }
 

@@ -19,8 +19,8 @@ from stages.common.errors import UsageError
 from stages.settings.full import Settings
 from stages.settings.train import Train
 from stages.training.batches import Pass
-from stages.training.figures import pass_figures
 from stages.training.frozen_cache import FrozenCache
+from stages.training.logged import pass_metrics
 
 DROP_FACTOR = 0.1
 
@@ -62,7 +62,7 @@ class Stepper:
         self.network, self.optimizer = accelerator.prepare(host, optimizer)
 
     def step(self, passes: list[Pass], step: int, total: int) -> dict[str, Tensor]:
-        """Train on this process's share. The figures, summed over processes, are batch means."""
+        """Train on this process's share. The metrics, summed over processes, are batch means."""
         train, balance = self.settings.train, self.settings.loss.attbalance
         rank, processes = self.accelerator.process_index, self.accelerator.num_processes
         # Dropout's random state follows from the step, so a resumed run draws the same.
@@ -75,24 +75,24 @@ class Stepper:
         balancing = balance.enabled and step < step_at(balance.until, total)
 
         expressions = sum(sum(each.counts) for each in passes)
-        figures: dict[str, Tensor] = {}
+        metrics: dict[str, Tensor] = {}
         for each in passes:
             share = each.counts[rank] / expressions
             with nullcontext() if each is passes[-1] else self.accelerator.no_sync(self.network):
                 loss, found = self._forward(each, balancing)
                 # Gradients are averaged over the processes, whose shares may differ.
                 self.accelerator.backward(loss * (share * processes))
-            figures = {name: figures.get(name, 0) + value * share for name, value in found.items()}
+            metrics = {name: metrics.get(name, 0) + value * share for name, value in found.items()}
 
         if step < step_at(train.freeze_until, total):
             for weight in self.pretrained:
                 weight.grad = None
-        figures["gradient_norm"] = self._clip() / processes
+        metrics["gradient_norm"] = self._clip() / processes
         self.optimizer.step()
         self.optimizer.zero_grad()
         if balancing and self.momentum:
             self.momentum.update()
-        return figures
+        return metrics
 
     def _forward(self, each: Pass, balancing: bool) -> tuple[Tensor, dict[str, Tensor]]:
         device = self.accelerator.device
@@ -109,7 +109,7 @@ class Stepper:
         gather = partial(self._gather, each.counts)
         target, ratio = to_device(each.target_xyxy, device), to_device(each.box_ratio, device)
         loss = self.objective(self.host, output, target, ratio, momentum_logits, gather, balancing)
-        return loss.total, pass_figures(loss, output, target)
+        return loss.total, pass_metrics(loss, output, target)
 
     def _gather(self, counts: list[int], rows: Tensor) -> Tensor:
         longest = max(counts)
@@ -122,10 +122,10 @@ class Stepper:
         self.accelerator.unscale_gradients()
         return torch.nn.utils.get_total_norm([w.grad for w in self.weights if w.grad is not None])
 
-    def is_finite(self, figures: dict[str, float]) -> bool:
+    def is_finite(self, metrics: dict[str, float]) -> bool:
         # fp16's scaler overflows on purpose now and then, and skips that step.
         watched = ["loss/total"] if self.accelerator.scaler else ["loss/total", "gradient_norm"]
-        return all(math.isfinite(figures[name]) for name in watched)
+        return all(math.isfinite(metrics[name]) for name in watched)
 
     def state_dict(self) -> dict[str, Any]:
         scaler = self.accelerator.scaler

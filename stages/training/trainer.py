@@ -64,7 +64,7 @@ class Trainer:
             accelerator.print(f"Note: {departure}")
         self.preprocessor = Preprocessor(self.host.config, self.host.patch, tokenizer)
         self.epoch_steps = math.ceil(self.record["expressions"] / settings.train.batch_size)
-        self.total = self.epoch_steps * settings.train.epochs
+        self.total_steps = self.epoch_steps * settings.train.epochs
         self.stepper = Stepper(self.host, settings, accelerator, self._frozen_cache())
 
         self.position = checkpoints.Position()
@@ -73,23 +73,26 @@ class Trainer:
         if checkpoint:
             self._restore(checkpoint)
         accelerator.wait_for_everyone()  # all have read the checkpoint before it can be pruned
-        main = accelerator.is_main_process
-        self.curves = Curves(self.position.curves, self.total) if main else None
+        self.is_main_process = accelerator.is_main_process
+        if self.is_main_process:
+            self.curves = Curves(self.position.curves, self.total_steps)
         self.saved_at = time.monotonic()
-        self.told_to_stop = False
+        self.stop_requested = False
 
     @property
     def step(self) -> int:
         return self.position.epoch * self.epoch_steps + self.position.step
 
     def train(self) -> None:
-        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "told_to_stop", True))
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "stop_requested", True))
         steps = self._steps()
-        if self.curves:
-            steps = progress(steps, total=self.total, label="train", unit="steps", start=self.step)
+        if self.is_main_process:
+            steps = progress(
+                steps, total=self.total_steps, label="train", unit="steps", start=self.step
+            )
         for _ in steps:
             pass
-        if self.curves:
+        if self.is_main_process:
             self.curves.close()
             self._export()
 
@@ -114,7 +117,7 @@ class Trainer:
             position.epoch, position.step = position.epoch + 1, 0
             due = position.epoch % train.validate_every == 0 or position.epoch == train.epochs
             self._save(is_best=due and self._validate())
-            if self.curves:
+            if self.is_main_process:
                 self.curves.restart_clock()
 
     def _reader(self) -> EpochReader:
@@ -134,23 +137,23 @@ class Trainer:
         )
 
     def _train_step(self, reader: EpochReader, passes: list[Pass], waited: float) -> None:
-        found = self.stepper.step(passes, self.step, self.total)
+        found = self.stepper.step(passes, self.step, self.total_steps)
         # The step's one read from the device. It also lets all processes agree to stop.
-        stop = torch.full_like(found["loss/total"], self.told_to_stop)
+        stop = torch.full_like(found["loss/total"], self.stop_requested)
         summed = self.accelerator.reduce(torch.stack([*found.values(), stop]), "sum")
         *values, stopping = summed.tolist()
-        figures = dict(zip(found, values, strict=True))
-        if not self.stepper.is_finite(figures):
+        metrics = dict(zip(found, values, strict=True))
+        if not self.stepper.is_finite(metrics):
             raise UsageError(
                 f"the loss or its gradient is not finite in {reader.describe(self.position.step)}. "
                 "Nothing of that step was saved; try a lower train.lr, or train.clip"
             )
         self.position.step += 1
         ends_epoch = self.position.step == self.epoch_steps
-        if self.curves:
-            figures["lr"] = self.stepper.optimizer.param_groups[0]["lr"]
+        if self.is_main_process:
+            metrics["lr"] = self.stepper.optimizer.param_groups[0]["lr"]
             expressions = sum(sum(each.counts) for each in passes)
-            self.curves.add_step(self.step, figures, expressions, waited, ends_epoch)
+            self.curves.add_step(self.step, metrics, expressions, waited, ends_epoch)
         overdue = time.monotonic() - self.saved_at >= 60 * self.settings.run.checkpoint_minutes
         if stopping or (overdue and not ends_epoch):
             self._save()
@@ -168,7 +171,7 @@ class Trainer:
             ious[split] = [line["iou"] for line in lines]
         self.host.train()
         scores = {split: accuracy(each) for split, each in ious.items() if each}
-        if self.curves and scores:
+        if self.is_main_process and scores:
             self.curves.add(self.step, {f"val/{split}": score for split, score in scores.items()})
             listed = ", ".join(f"{split} {score:.1f}" for split, score in scores.items())
             print(f"epoch {self.position.epoch}: Acc@0.5 on {listed}", flush=True)
@@ -180,7 +183,7 @@ class Trainer:
         return True
 
     def _save(self, is_best: bool = False) -> None:
-        if self.accelerator.is_main_process:
+        if self.is_main_process:
             state = {**self.stepper.state_dict(), "selection": self._selection()}
             self.latest = checkpoints.write_checkpoint(
                 self.run, self.position, state, self._save_model, self.best, is_best

@@ -1,4 +1,4 @@
-"""What is plotted of one training pass."""
+"""The metrics that are logged for one training pass."""
 
 import torch
 from torch import Tensor
@@ -9,13 +9,13 @@ from model.objective import Loss
 
 
 @torch.no_grad()
-def pass_figures(loss: Loss, output: HostOutput, target_xyxy: Tensor) -> dict[str, Tensor]:
+def pass_metrics(loss: Loss, output: HostOutput, target_xyxy: Tensor) -> dict[str, Tensor]:
     """Each curve's name and its mean over the batch."""
-    figures = {f"loss/{name}": value for name, value in loss.terms.items()}
-    figures |= {"loss/total": loss.total, "iou": loss.iou}
+    metrics = {f"loss/{name}": value for name, value in loss.terms.items()}
+    metrics |= {"loss/total": loss.total, "iou": loss.iou}
     if balanced := loss.attbalance:
         first_layer = len(output.attention_logits) - len(balanced.rho) + 1
-        figures |= {
+        metrics |= {
             "attention_in_box": balanced.mass[-1],
             "loss/rac": balanced.rac,
             "loss/mrc": balanced.mrc,
@@ -25,12 +25,12 @@ def pass_figures(loss: Loss, output: HostOutput, target_xyxy: Tensor) -> dict[st
         }
     else:
         box_mask, valid = output.coverage.box_mask(target_xyxy), output.coverage.valid
-        figures["attention_in_box"] = mass_in_box(output.attention_logits[-1:], box_mask, valid)
+        metrics["attention_in_box"] = mass_in_box(output.attention_logits[-1:], box_mask, valid)
     for merge in output.merges:
         if merge.weights is not None:
             real = merge.before.valid
             mean = (merge.weights * real).sum(dim=1, keepdim=True) / real.sum(dim=1, keepdim=True)
             variance = ((merge.weights - mean) ** 2 * real).sum(dim=1) / real.sum(dim=1)
-            figures[f"gate_mean/layer{merge.layer}"] = mean
-            figures[f"gate_spread/layer{merge.layer}"] = variance.sqrt()
-    return {name: value.mean() for name, value in figures.items()}
+            metrics[f"gate_mean/layer{merge.layer}"] = mean
+            metrics[f"gate_spread/layer{merge.layer}"] = variance.sqrt()
+    return {name: value.mean() for name, value in metrics.items()}
