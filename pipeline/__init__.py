@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .shards.stream import open_shards
+    from .shards.api import open_shards
 
 __all__ = ["open_shards"]
 
@@ -11,7 +11,7 @@ __all__ = ["open_shards"]
 def __getattr__(name: str) -> Any:
     # Lazy, so that a stage depends only on the modules that it uses.
     if name == "open_shards":
-        from .shards.stream import open_shards
+        from .shards.api import open_shards
 
         return open_shards
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,27 +1,29 @@
 """Stage `shard`: the index and the photos become WebDataset shards, with augmented views."""
 
 from pipeline.augment.views import Recipe
+from pipeline.index.table import read_summary
 from pipeline.shards.build import build_shards
 from stages.common import paths
-from stages.common.data_settings import load_data_settings
+from stages.common.data_settings import UNSET_PROBABILITY, load_data_settings
 from stages.common.errors import run
 
 
 def main() -> None:
-    settings = load_data_settings()
+    shards = load_data_settings().shards
+    unset = UNSET_PROBABILITY if read_summary(paths.INDEX).get("crop_and_flip", True) else 0.0
     recipe = Recipe(
-        crop=settings.crop_probability,
-        flip=settings.flip_probability,
-        jitter=settings.shards.jitter,
-        blur=settings.shards.blur,
+        crop=unset if shards.crop is None else shards.crop,
+        flip=unset if shards.flip is None else shards.flip,
+        jitter=shards.jitter,
+        blur=shards.blur,
     )
     manifest = build_shards(
         paths.INDEX,
         paths.PHOTOS,
         paths.SHARDS,
         recipe=recipe,
-        views=settings.shards.views,
-        seed=settings.shards.seed,
+        views=shards.views,
+        seed=shards.seed,
     )
     for split, entry in manifest["splits"].items():
         print(f"{split}: {entry['images']:,} pictures, {entry['expressions']:,} expressions")

@@ -1,4 +1,4 @@
-"""The pixel work, as albumentations transforms."""
+"""The albumentations transforms of a picture and its boxes."""
 
 import os
 import random
@@ -41,30 +41,45 @@ class SameHueJitter(albumentations.ImageOnlyTransform):
         return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB, dst=hsv)
 
 
-def transform_pixels(
+def apply_transforms(
     image: np.ndarray,
+    boxes_xyxy: np.ndarray,
     *,
     window: tuple[int, int, int, int] | None,
     flip: bool,
     jitter: float,
     blur: bool,
     rng: np.random.Generator,
-) -> np.ndarray:
-    """Crop, flip, jitter (at this strength) and blur. With nothing to do, returns `image`."""
-    steps = []
+) -> tuple[np.ndarray, np.ndarray]:
+    """Crop, flip, jitter (at this strength) and blur a picture, and move its [N, 4] boxes.
+
+    With nothing to do, the picture returned is `image` itself.
+    """
+    transforms = []
     if window:
-        steps.append(albumentations.Crop(*window, p=1.0))
+        transforms.append(albumentations.Crop(*window, p=1.0))
     if flip:
-        steps.append(albumentations.HorizontalFlip(p=1.0))
+        transforms.append(albumentations.HorizontalFlip(p=1.0))
     if jitter:
-        steps.append(SameHueJitter(jitter))
+        transforms.append(SameHueJitter(jitter))
     if blur:
-        steps.append(_blur_for(max(image.shape[:2])))
-    for step in steps:
+        transforms.append(_blur_for(max(image.shape[:2])))
+    # albumentations rounds boxes to float32, so it moves their whole pixels, which survive that.
+    fractions, whole = np.modf(boxes_xyxy)
+    targets = {"image": image, "bboxes": whole / _sides_xyxy(image)}
+    for transform in transforms:
         # Left alone, a transform keeps a generator of its own, which forked workers would replay.
-        step.set_random_state(rng, random.Random(int(rng.integers(2**63))))
-        image = step(image=image)["image"]
-    return np.ascontiguousarray(image)
+        transform.set_random_state(rng, random.Random(int(rng.integers(2**63))))
+        targets = transform(**targets)
+    if flip:
+        fractions = fractions[:, [2, 1, 0, 3]] * (-1, 1, -1, 1)
+    image = np.ascontiguousarray(targets["image"])
+    return image, np.rint(targets["bboxes"] * _sides_xyxy(image)).astype(int) + fractions
+
+
+def _sides_xyxy(image: np.ndarray) -> np.ndarray:
+    height, width = image.shape[:2]
+    return np.array([width, height, width, height])
 
 
 def _blur_for(long_side: int) -> albumentations.GaussianBlur:

@@ -10,7 +10,7 @@ import numpy as np
 from .appearance import names_colour, needs_sharpness
 from .mirror import mirror_sentence
 from .position import why_no_crop
-from .transforms import transform_pixels
+from .transforms import apply_transforms
 
 Record = dict[str, Any]
 Window = tuple[int, int, int, int]
@@ -53,21 +53,23 @@ def augment_sample(
     crop, flip, jitter, blur = (
         rng.random(4) < (recipe.crop, recipe.flip, recipe.jitter, recipe.blur)
     ).tolist()
+    boxes = np.array([ref["bbox_xyxy"] for ref in record["refs"]], np.float64)
     samples = []
     for group in _group_expressions(record, crop, flip, rng):
         texts = [expression.text for expression in group.expressions]
         strength = 0.0
         if jitter:
             strength = JITTER_FOR_COLOURS if any(map(names_colour, texts)) else JITTER
-        pixels = transform_pixels(
+        pixels, moved = apply_transforms(
             image,
+            boxes,
             window=group.window,
             flip=group.flip,
             jitter=strength,
             blur=blur and not any(map(needs_sharpness, texts)),
             rng=rng,
         )
-        samples.append((pixels, _describe(record, group)))
+        samples.append((pixels, _view_record(record, group, moved)))
     return samples
 
 
@@ -113,7 +115,8 @@ def _draw_span(start: float, end: float, size: int, rng: np.random.Generator) ->
     return offset, offset + length
 
 
-def _describe(record: Record, group: _Group) -> Record:
+def _view_record(record: Record, group: _Group, boxes: np.ndarray) -> Record:
+    """The record of a group's sample. `boxes` are all the refs' boxes in that sample."""
     left, top, right, bottom = group.window or (0, 0, record["width"], record["height"])
     width, height = right - left, bottom - top
     refs: dict[int, Record] = {}
@@ -122,8 +125,7 @@ def _describe(record: Record, group: _Group) -> Record:
         if expression.ref not in refs:
             x1, y1, x2, y2 = map(float, source["bbox_xyxy"])
             ratio = (x2 - x1) * (y2 - y1) / (width * height)
-            x1, x2 = (right - x2, right - x1) if group.flip else (x1 - left, x2 - left)
-            box = [x1, y1 - top, x2, y2 - top]
+            box = boxes[expression.ref].tolist()
             refs[expression.ref] = {**source, "bbox_xyxy": box, "box_ratio": ratio, "sentences": []}
         sentence = source["sentences"][expression.sentence]
         refs[expression.ref]["sentences"].append({**sentence, "text": expression.text})

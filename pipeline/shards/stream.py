@@ -1,62 +1,15 @@
-"""Streaming shards from a folder or URL.
-
-webdataset loads torch where that is installed, so it is imported only once shards are opened.
-"""
+"""Streaming whole samples from a folder or URL."""
 
 import io
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..common.errors import DataError
 from .files import Root, check_counts, check_present, read_shard
 from .manifest import list_shards, read_manifest
 
-if TYPE_CHECKING:
-    from .expressions import ExpressionStream
-
 Sample = tuple[bytes, dict[str, Any]]
-
-
-def open_shards(
-    root: Root,
-    split: str,
-    *,
-    view: int | None = None,
-    shuffle: bool | None = None,
-    seed: int = 0,
-    epoch: int = 0,
-    rank: int | None = None,
-    world_size: int | None = None,
-    equal_ranks: bool = False,
-) -> "ExpressionStream":
-    """Every expression of a split once, as a dict with image, text, bbox_xyxy, box_ratio and ids.
-
-    The result works in a plain loop and as the dataset of a torch DataLoader, whose workers and
-    torch.distributed ranks each get their own part.
-
-    Args:
-        root: The folder or URL that holds manifest.json.
-        split: "train", or a held-out split such as "refcoco-val".
-        view: A stored view. Unless set, each epoch reads the next, starting with the original.
-        shuffle: Unless set, only "train" is shuffled. The order depends on `seed` and `epoch`.
-        rank, world_size: Unless set, those of torch.distributed, if it is initialised.
-        equal_ranks: Leave out up to `world_size - 1` expressions, so that every rank takes the
-            same number of steps, as DistributedDataParallel needs.
-    """
-    from .expressions import ExpressionStream
-
-    return ExpressionStream(
-        root,
-        split,
-        view=view,
-        shuffle=shuffle,
-        seed=seed,
-        epoch=epoch,
-        rank=rank,
-        world_size=world_size,
-        equal_ranks=equal_ranks,
-    )
 
 
 def open_samples(
@@ -75,6 +28,7 @@ def open_samples(
 
 def read_samples(root: Root, shard: dict[str, Any]) -> list[Sample]:
     """The samples of one shard, checked against the manifest."""
+    # Imported late, as webdataset loads torch where that is installed.
     from webdataset.tariterators import group_by_keys, tar_file_expander
 
     source = {"url": shard["path"], "stream": io.BytesIO(read_shard(root, shard))}

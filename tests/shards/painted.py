@@ -64,11 +64,11 @@ def encode(image, kind="JPEG", **options):
     return buffer.getvalue()
 
 
-def write_inputs(folder, rows, photos):
-    for name in ("index", "images"):
+def write_inputs(folder, rows, photos, **summary):
+    for name in ("index", "photos"):
         (folder / name).mkdir(parents=True)
-    write_index(folder / "index", rows, SUMMARY)
-    write_photos(folder / "images", photos.items())
+    write_index(folder / "index", rows, SUMMARY | summary)
+    write_photos(folder / "photos", photos.items())
 
 
 def paint_dataset():
@@ -94,7 +94,7 @@ def build(data, out, monkeypatch, *, recipe=RECIPE, views=2, seed=0, workers=1):
     """Shards of at most 8 pictures, so that a view has several."""
     monkeypatch.setattr(plan, "PICTURES_PER_SHARD", 8)
     return build_shards(
-        data / "index", data / "images", out, recipe=recipe, views=views, seed=seed, workers=workers
+        data / "index", data / "photos", out, recipe=recipe, views=views, seed=seed, workers=workers
     )
 
 

@@ -132,7 +132,6 @@ def test_the_transvg_export_matches_a_real_index(shared_data, tmp_path, monkeypa
     shards = {"views": 0, "seed": 0, "crop": None, "flip": None, "jitter": 0.0, "blur": 0.0}
     (tmp_path / "params.yaml").write_text(json.dumps({"data": data, "shards": shards}))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(download_refs, "load_settings", shard.load_data_settings)
     for stage in (download_refs, index, download_coco, shard):
         stage.main()
     shards_command("export", "data/shards", "--format", "transvg", "--split", "refcoco-testA")

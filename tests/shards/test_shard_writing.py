@@ -129,14 +129,14 @@ def test_a_bad_picture_is_named_and_leaves_nothing(workers, tmp_path, monkeypatc
     one_picture(tmp_path, b"not a picture", (9, 9), (0.0, 0.0, 5.0, 5.0))
     with pytest.raises(DataError, match=r"odd one\.png"):
         build(tmp_path, tmp_path / "shards", monkeypatch, workers=workers)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["images", "index"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["index", "photos"]
 
 
 @pytest.mark.parametrize(("source", "views", "unset"), [("demo", 0, 0.5), ("custom", 1, 0.0)])
 def test_the_stage_follows_its_settings(
     source, views, unset, painted_dataset, tmp_path, monkeypatch
 ):
-    write_inputs(tmp_path / "data", *painted_dataset)
+    write_inputs(tmp_path / ".derived", *painted_dataset, crop_and_flip=source != "custom")
     data = {"source": source, "datasets": [], "annotations": ".", "images": ".", "seed": 0}
     shards = {"views": views, "seed": 3, "crop": None, "flip": None, "jitter": 0.8, "blur": 0.1}
     (tmp_path / "params.yaml").write_text(json.dumps({"data": data, "shards": shards}))

@@ -161,3 +161,15 @@ print(sorted({"transformers", "dvc"} & set(sys.modules)))
     environment = {k: v for k, v in user_environment.items() if k != "NO_ALBUMENTATIONS_UPDATE"}
     output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert output.split() == ["[]", "[]"]
+
+
+@pytest.mark.parametrize("flip", [0, 1])
+def test_a_box_is_moved_to_the_last_bit(flip):
+    image = np.zeros((480, 6000, 3), np.uint8)
+    box = [4096.07, 0.0, 6000.0, 301.93]
+    record = make_record(image, {"x": box}, lambda _: ["thing"])
+    for seed in range(10):
+        [(_, view)] = augment(image, record, seed, crop=1, flip=flip)
+        left, top, right, _ = view["window_xyxy"]
+        x1, x2 = (right - box[2], right - box[0]) if flip else (box[0] - left, box[2] - left)
+        assert repr(view["refs"][0]["bbox_xyxy"]) == repr([x1, box[1] - top, x2, box[3] - top])

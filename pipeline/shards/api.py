@@ -1,0 +1,50 @@
+"""`open_shards`, the entry point for other people's training loops."""
+
+from typing import TYPE_CHECKING
+
+from .files import Root
+
+if TYPE_CHECKING:
+    from .expressions import ExpressionStream
+
+
+def open_shards(
+    root: Root,
+    split: str,
+    *,
+    view: int | None = None,
+    shuffle: bool | None = None,
+    seed: int = 0,
+    epoch: int = 0,
+    rank: int | None = None,
+    world_size: int | None = None,
+    equal_ranks: bool = False,
+) -> "ExpressionStream":
+    """Every expression of a split once, as a dict with image, text, bbox_xyxy, box_ratio and ids.
+
+    The result works in a plain loop and as the dataset of a torch DataLoader, whose workers and
+    torch.distributed ranks each get their own part.
+
+    Args:
+        root: The folder or URL that holds manifest.json.
+        split: "train", or a held-out split such as "refcoco-val".
+        view: A stored view. Unless set, each epoch reads the next, starting with the original.
+        shuffle: Unless set, only "train" is shuffled. The order depends on `seed` and `epoch`.
+        rank, world_size: Unless set, those of torch.distributed, if it is initialised.
+        equal_ranks: Leave out up to `world_size - 1` expressions, so that every rank takes the
+            same number of steps, as DistributedDataParallel needs.
+    """
+    # Imported late, as webdataset loads torch where that is installed.
+    from .expressions import ExpressionStream
+
+    return ExpressionStream(
+        root,
+        split,
+        view=view,
+        shuffle=shuffle,
+        seed=seed,
+        epoch=epoch,
+        rank=rank,
+        world_size=world_size,
+        equal_ranks=equal_ranks,
+    )
