@@ -1,36 +1,46 @@
 """Stage `train`: shards in; results/model and the curves out."""
 
 from contextlib import ExitStack
-from typing import Any
 
 import torch
 from accelerate.utils import broadcast_object_list
+from filelock import FileLock
 
-from pipeline.shards.manifest import read_manifest
-from stages.common.errors import run
-from stages.common.paths import SHARDS
+from pipeline.shards.manifest import TRAIN, read_manifest
+from stages.common.errors import UsageError, run
+from stages.common.paths import DERIVED, SHARDS
 from stages.runtime.processes import accelerated
 from stages.settings.full import load_settings
 from stages.training.identity import run_identity
-from stages.training.runs import choose_checkpoint, claim_run
+from stages.training.locks import hold
+from stages.training.runs import choose_checkpoint, run_folder
 from stages.training.trainer import Trainer
 
 
 def main() -> None:
     settings = load_settings()
     manifest = read_manifest(SHARDS)
+    if TRAIN not in manifest["splits"]:
+        raise UsageError(
+            f"there is nothing to train on: the shards hold only {', '.join(manifest['splits'])}. "
+            "To score a saved model on them, run: tobvg evaluate --model DIR"
+        )
     with accelerated(settings.train.precision) as (accelerator, precision), ExitStack() as stack:
-        start: list[Any] = [None, None]
-        if accelerator.is_main_process:
-            identity = run_identity(settings, accelerator.num_processes, precision)
-            folder = stack.enter_context(claim_run(identity))
-            start = [folder, choose_checkpoint(folder, identity, settings.train.resume_from)]
+        is_main, processes = accelerator.is_main_process, accelerator.num_processes
+        identity = run_identity(settings, processes, precision) if is_main else {}
+        (folder,) = broadcast_object_list([run_folder(identity)])
+        hold(FileLock(DERIVED / "train.lock"), "this workspace", accelerator, stack)
+        hold(folder.lock(), str(folder.name), accelerator, stack)
+        checkpoint = None
+        if is_main:
+            folder.begin(identity)
+            checkpoint = choose_checkpoint(folder, identity, settings.train.resume_from)
             print(
-                f"Training on {accelerator.num_processes} process(es), "
+                f"Training on {processes} process(es), "
                 f"{accelerator.device.type}, {precision}, {torch.get_num_threads()} thread(s).",
                 flush=True,
             )
-        folder, checkpoint = broadcast_object_list(start)
+        (checkpoint,) = broadcast_object_list([checkpoint])
         Trainer(settings, manifest, accelerator, precision, folder, checkpoint).train()
 
 

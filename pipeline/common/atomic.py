@@ -1,6 +1,8 @@
 """Outputs that appear whole or not at all."""
 
+import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,3 +38,15 @@ def atomic_file(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: str | bytes) -> None:
     with atomic_file(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def flush_to_disk(path: Path) -> None:
+    """Make a file, or a folder's list of names, survive a power cut."""
+    windows = sys.platform == "win32"  # it cannot open a folder, nor flush a read-only handle
+    if windows and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if windows else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from model.errors import ModelError
+from pipeline.common.atomic import flush_to_disk
 from stages.common.errors import UsageError
 from stages.training.runs import RunFolder
 
@@ -52,9 +53,9 @@ def write_checkpoint(
         with (partial / STATE).open("wb") as file:
             torch.save({"format": FORMAT, "position": asdict(position), **state}, file)
         for path in (*partial.rglob("*"), partial):
-            _flush(path)
+            flush_to_disk(path)
         partial.rename(target)
-        _flush(run.path)
+        flush_to_disk(run.path)
     except (OSError, RuntimeError, ModelError) as error:  # torch.save raises RuntimeError
         shutil.rmtree(partial, ignore_errors=True)
         kept = f"{older[-1]} is kept" if older else "there is no earlier one"
@@ -67,9 +68,10 @@ def write_checkpoint(
     return target
 
 
-def read_checkpoint(folder: Path) -> tuple[Position, dict[str, Any]]:
+def read_checkpoint(folder: Path, mmap: bool = False) -> tuple[Position, dict[str, Any]]:
+    """With `mmap`, the tensors are not read until they are used."""
     try:
-        state = torch.load(folder / STATE, map_location="cpu", weights_only=True)
+        state = torch.load(folder / STATE, map_location="cpu", weights_only=True, mmap=mmap)
     except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
         raise UsageError(f"{folder / STATE} is damaged; delete {folder} to start afresh") from None
     if state["format"] != FORMAT:
@@ -77,16 +79,29 @@ def read_checkpoint(folder: Path) -> tuple[Position, dict[str, Any]]:
     return Position(**state["position"]), state
 
 
+def trained_layers(host: torch.nn.Module) -> list[str]:
+    """Each trained weight's part and shape; transformers may rename the rest."""
+    named = host.named_parameters()
+    return [f"{name.split('.')[0]}{list(w.shape)}" for name, w in named if w.requires_grad]
+
+
+def check_trained_layers(state: dict[str, Any], host: torch.nn.Module) -> None:
+    if state["trained"] != trained_layers(host):
+        raise UsageError(
+            "train.resume_from: that run trained other layers, so its optimiser does not fit; to "
+            "start from its weights, set train.init_from to the model/ folder of its checkpoint"
+        )
+
+
+def no_steps_left(epochs_done: int) -> UsageError:
+    return UsageError(
+        f"train.resume_from: that run has done {epochs_done} epochs; "
+        "raise train.epochs, or set train.resume_from to null"
+    )
+
+
 def _link_or_copy(source: str, target: str) -> None:
     try:
         os.link(source, target)
     except OSError:  # some cluster file systems have no hard links
         shutil.copyfile(source, target)
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,15 +1,13 @@
 """Each run's folder in .checkpoints/: which one a run gets, and which it may resume."""
 
-import itertools
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
+from pipeline.common.atomic import write_atomically
 from stages.common.errors import UsageError
 from stages.common.paths import real_workspace
 from stages.training.identity import differences, fingerprint
@@ -38,33 +36,38 @@ class RunFolder:
         return sorted(self.path.glob("checkpoint-*"))
 
     def identity(self) -> dict[str, Any]:
-        return json.loads((self.path / "run.json").read_bytes())
+        try:
+            return json.loads((self.path / "run.json").read_bytes())
+        except (OSError, ValueError):
+            raise UsageError(f"{self.name}/run.json is damaged; delete {self.name}") from None
 
     def lock(self) -> FileLock:
         """Held while a run lives; the system frees it when the run dies."""
         return FileLock(self.path / "lock", blocking=False)
 
+    def begin(self, identity: dict[str, Any]) -> None:
+        """Call this with the lock held."""
+        if not self.checkpoints():
+            (self.path / "finished").unlink(missing_ok=True)
+            write_atomically(self.path / "run.json", json.dumps(identity, indent=1))
 
-@contextmanager
-def claim_run(identity: dict[str, Any]) -> Iterator[RunFolder]:
-    """The folder of an unfinished, idle run with this identity; else a new one."""
-    name = fingerprint(identity)
-    for number in itertools.count(1):
-        run = RunFolder(real_workspace() / CHECKPOINTS / f"{name}-{number}")
-        run.path.mkdir(parents=True, exist_ok=True)
-        lock = run.lock()
-        try:
-            lock.acquire()
-        except Timeout:
-            continue
-        try:
-            if not run.finished:
-                if not run.checkpoints():
-                    (run.path / "run.json").write_text(json.dumps(identity, indent=1), "utf-8")
-                yield run
-                return
-        finally:
-            lock.release()
+
+def run_folder(identity: dict[str, Any]) -> RunFolder:
+    return RunFolder(real_workspace() / CHECKPOINTS / fingerprint(identity))
+
+
+def resumable_runs() -> list[RunFolder]:
+    runs = (RunFolder(file.parent) for file in (real_workspace() / CHECKPOINTS).glob("*/run.json"))
+    return sorted((run for run in runs if run.checkpoints()), key=lambda run: run.path)
+
+
+def run_to_continue(resume_from: Path) -> RunFolder:
+    run = RunFolder(real_workspace() / resume_from.expanduser())
+    if not run.checkpoints():
+        known = ", ".join(run.name.as_posix() for run in resumable_runs()[:SHOWN_DIFFERENCES])
+        hint = f"; these runs do: {known}" if known else ""
+        raise UsageError(f"train.resume_from: {resume_from} holds no checkpoint{hint}")
+    return run
 
 
 def choose_checkpoint(
@@ -72,17 +75,16 @@ def choose_checkpoint(
 ) -> Path | None:
     """The checkpoint to start from, if any, with a word on why."""
     if own := run.checkpoints():
-        print(f"Resuming {run.name}.")
+        # DVC may have been killed before it recorded a finished run, so that one is reused too.
+        again = " It has finished; delete that folder to train it again." if run.finished else ""
+        print(f"Resuming {run.name}.{again}")
         return own[-1]
     if resume_from:
-        other = RunFolder(real_workspace() / resume_from)
-        if not other.checkpoints():
-            raise UsageError(f"train.resume_from: {resume_from} holds no checkpoint")
+        other = run_to_continue(resume_from)
         print(f"Continuing {resume_from} as {run.name}.{_list(other.identity(), identity)}")
         return other.checkpoints()[-1]
     print(f"Starting {run.name}.")
-    others = [RunFolder(path) for path in sorted(run.path.parent.iterdir())]
-    apart = {o: len(differences(o.identity(), identity)) for o in others if o.checkpoints()}
+    apart = {other: len(differences(other.identity(), identity)) for other in resumable_runs()}
     # The likeliest to be wanted: the nearest unfinished run, and the nearest finished one.
     for finished in (False, True):
         if alike := [other for other in apart if other.finished == finished]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from pipeline.common.schema import not_a_choice
+from stages.common.data_settings import Data
 from stages.common.errors import UsageError
 from stages.settings.train import Train
 
@@ -12,6 +13,18 @@ REPORTED_VAL = "refcocog-google-val"
 
 def val_splits(manifest: dict[str, Any]) -> list[str]:
     return [split for split in manifest["splits"] if split.endswith("-val")]
+
+
+def check_select_on(chosen: str | None, data: Data) -> None:
+    """What is known before the shards are built: a val split is named after its dataset."""
+    if chosen is None:
+        return
+    datasets: list[str] = [data.source] if data.source in ("demo", "custom") else [*data.datasets]
+    splits = [f"{dataset}-val" for dataset in datasets]
+    if splits and chosen not in splits:
+        raise UsageError(f"train.select_on must be a val split: {not_a_choice(chosen, splits)}")
+    if not chosen.endswith("-val"):
+        raise UsageError(f"train.select_on must be a val split, and {chosen!r} is none")
 
 
 def selection_splits(manifest: dict[str, Any], train: Train) -> list[str]:

@@ -15,10 +15,10 @@ from model.host import Host
 from model.methods.momentum import MomentumModel
 from model.objective import Objective
 from model.tensors import to_device
-from stages.common.errors import UsageError
 from stages.settings.full import Settings
 from stages.settings.train import Train
 from stages.training.batches import Pass
+from stages.training.checkpoints import check_trained_layers, trained_layers
 from stages.training.frozen_cache import FrozenCache
 from stages.training.logged import pass_metrics
 
@@ -130,26 +130,17 @@ class Stepper:
     def state_dict(self) -> dict[str, Any]:
         scaler = self.accelerator.scaler
         return {
-            "trained": self._trained_names(),
+            "trained": trained_layers(self.host),
             "optimizer": self.optimizer.state_dict(),
             "momentum": [w.detach() for w in self.momentum.weights] if self.momentum else None,
             "scaler": scaler.state_dict() if scaler else None,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state["trained"] != self._trained_names():
-            raise UsageError(
-                "that checkpoint trained other layers, so its optimiser does not fit; to start "
-                "from its weights, set train.init_from to the model/ folder inside it"
-            )
+        check_trained_layers(state, self.host)
         self.optimizer.load_state_dict(state["optimizer"])
         if self.momentum and state["momentum"]:
             for weight, saved in zip(self.momentum.weights, state["momentum"], strict=True):
                 weight.copy_(saved)
         if self.accelerator.scaler and state["scaler"]:
             self.accelerator.scaler.load_state_dict(state["scaler"])
-
-    def _trained_names(self) -> list[str]:
-        """Each trained weight's part and shape; transformers may rename the rest."""
-        named = self.host.named_parameters()
-        return [f"{name.split('.')[0]}{list(w.shape)}" for name, w in named if w.requires_grad]

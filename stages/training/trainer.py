@@ -32,7 +32,7 @@ from stages.training import checkpoints
 from stages.training.batches import EpochReader, Pass
 from stages.training.curves import Curves
 from stages.training.frozen_cache import FrozenCache, why_not_cached
-from stages.training.identity import differences
+from stages.training.identity import changed_keys, same_recipe
 from stages.training.plan import plan_epoch
 from stages.training.runs import RunFolder
 from stages.training.selection import selection_splits, val_splits
@@ -202,18 +202,22 @@ class Trainer:
         self.position, state = checkpoints.read_checkpoint(checkpoint)
         self.stepper.load_state_dict(state)
         self.position.step = min(self.position.step, self.epoch_steps)
-        changed = differences(RunFolder(checkpoint.parent).identity(), self.run.identity())
+        theirs, ours = RunFolder(checkpoint.parent).identity(), self.run.identity()
         # With no step left, the old weights would pass for the new settings' result.
-        if changed and self.position.epoch >= self.settings.train.epochs:
-            raise UsageError(
-                f"train.resume_from: that run has done {self.position.epoch} epochs; "
-                "raise train.epochs, or set train.resume_from to null"
-            )
-        # A best score on other data says nothing about this run's.
-        if state["selection"] != self._selection():
-            self.position.best_score = self.position.best_epoch = None
-        elif self.position.best_epoch:
-            self.best = checkpoint / checkpoints.BEST
+        if self.position.epoch >= self.settings.train.epochs and changed_keys(theirs, ours):
+            raise checkpoints.no_steps_left(self.position.epoch)
+        if same_recipe(theirs, ours) and state["selection"] == self._selection():
+            self.best = checkpoint / checkpoints.BEST if self.position.best_epoch else None
+            return
+        if self.step >= self.total_steps:
+            raise checkpoints.no_steps_left(self.settings.train.epochs)
+        # The other run's best weights and scores are no results of these settings.
+        self.position.best_score = self.position.best_epoch = None
+        self.position.curves = [
+            (step, metrics)
+            for step, metrics in self.position.curves
+            if not any(name.startswith("val/") for name in metrics)
+        ]
 
     def _export(self) -> None:
         assert self.latest, "every epoch ends with a checkpoint"

@@ -1,6 +1,7 @@
 """Reads what a training run left behind."""
 
 import csv
+import shutil
 from pathlib import Path
 
 import torch
@@ -28,3 +29,8 @@ def curve(name, workspace="."):
 
 def checkpoints(workspace="."):
     return sorted(Path(workspace).glob(".checkpoints/*/checkpoint-*"))
+
+
+def forget_runs():
+    """Equal settings reuse a finished run, so a test of repeatability must delete it."""
+    shutil.rmtree(".checkpoints")

@@ -6,7 +6,7 @@ import subprocess
 
 import psutil
 import pytest
-from outputs import curve, same, weights
+from outputs import curve, forget_runs, same, weights
 from workspaces import call, environment, read_json, read_lines
 
 CPU = {"ACCELERATE_USE_CPU": "true"}
@@ -40,6 +40,7 @@ def test_two_processes_and_two_nodes_take_the_steps_of_one(train, workspace):
     assert curve("loss/total") == pytest.approx(alone["loss/total"], rel=0.02)
     assert curve("lr") == alone["lr"]
     one_node = weights()
+    forget_runs()
 
     launch = torchrun("--nnodes=2", "--nproc_per_node=1", free_port())
     nodes = [

@@ -1,20 +1,26 @@
 """A run that is stopped at any moment ends on the weights of one that was not."""
 
 import errno
+import json
 import os
+import shutil
 import signal
 import subprocess
+import threading
 import time
 from pathlib import Path
 
 import pytest
 import torch
-from outputs import checkpoints, curve, same, weights
-from workspaces import call, environment
+from filelock import FileLock
+from outputs import checkpoints, curve, forget_runs, same, weights
+from workspaces import call, environment, read_json
 
+from stages import check_model
 from stages.common.errors import UsageError
 from stages.training import checkpoints as checkpoint_files
-from stages.training.runs import claim_run
+from stages.training import trainer
+from stages.training.runs import RunFolder
 from stages.training.stepper import Stepper
 
 
@@ -40,10 +46,11 @@ def crash_on_call(monkeypatch, owner, name, number, error=Crash):
         (Stepper, "step", 3),
         (Stepper, "step", 5),
         (torch, "save", 6),
-        (checkpoint_files, "_flush", 40),
-        (Path, "touch", 1),
+        (checkpoint_files, "flush_to_disk", 40),
+        (trainer, "atomic_folder", 1),
+        (RunFolder, "finish", 1),
     ],
-    ids=["mid-epoch", "new epoch", "while saving", "while flushing", "after the last step"],
+    ids=["mid-epoch", "new epoch", "while saving", "while flushing", "exporting", "exported"],
 )
 def test_a_crash_changes_nothing(train, trained, monkeypatch, capsys, owner, name, number):
     crash_on_call(monkeypatch, owner, name, number)
@@ -78,7 +85,7 @@ def signal_when(process, condition, number):
 def test_dvc_repro_continues_after_sigterm_and_after_a_kill_while_saving(train, change, workspace):
     train("train.epochs=3", "train.batch_size=8")
     unbroken, steps = weights(), curve("loss/total")
-    earlier = set(checkpoints())
+    forget_runs()
 
     change("run.workers=1")
     process = start(workspace, "dvc", "repro", "train")
@@ -86,7 +93,7 @@ def test_dvc_repro_continues_after_sigterm_and_after_a_kill_while_saving(train, 
         assert line
     log = signal_when(process, lambda: 0 < steps_logged() < len(steps), signal.SIGTERM)
     assert "saved; run again to resume" in log
-    (stopped,) = set(checkpoints()) - earlier
+    (stopped,) = checkpoints()
     assert not Path("results/model").exists()
 
     change("run.checkpoint_minutes=0")
@@ -128,27 +135,71 @@ def test_another_runs_checkpoint_is_kept_and_continued_only_on_purpose(train, mo
         train("train.resume_from=.checkpoints/none")
 
 
-def test_a_finished_runs_weights_can_be_had_again_without_training(train, monkeypatch, capsys):
+def test_a_finished_run_that_dvc_did_not_record_is_not_trained_again(train, monkeypatch, capsys):
     train()
-    first, (finished,) = weights(), checkpoints()
-    crash_on_call(monkeypatch, Stepper, "step", 1)
-    with pytest.raises(Crash):
-        train()
-    assert f"train.resume_from={finished.parent}" in capsys.readouterr().out
+    first, losses, (finished,) = weights(), curve("loss/total"), checkpoints()
     monkeypatch.setattr(Stepper, "step", None)
-    train(f"train.resume_from={finished.parent}")
-    assert same(weights(), first)
+    for settings in ((), (f"train.resume_from={finished.parent}",)):
+        shutil.rmtree("results")  # as DVC does before it runs the stage again
+        train(*settings)
+        assert same(weights(), first) and curve("loss/total") == losses
+    assert "It has finished; delete that folder" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("setting", "best_epoch"),
+    [("train.accumulation=2", 1), ("model.image_size=48", 2), ("loss.giou=1.0", 2)],
+)
+def test_the_best_epoch_of_other_settings_is_never_exported(
+    train, monkeypatch, setting, best_epoch
+):
+    monkeypatch.setattr(trainer, "accuracy", lambda ious: 90.0)
+    train("train.epochs=1", "train.batch_size=200")
+    monkeypatch.setattr(trainer, "accuracy", lambda ious: 10.0)
+    train(f"train.resume_from={checkpoints()[0].parent}", "train.epochs=2", setting)
+    assert read_json("results/model/training.json")["epochs"] == best_epoch
+    assert (90.0 in curve("val/demo-val").values()) == (best_epoch == 1)
+    size = read_json("results/model/config.json")["model"]["image_size"]
+    assert size == (48 if "image_size" in setting else 64)
+
+
+def test_a_run_that_cannot_be_continued_is_refused_by_the_check(train, change):
+    train("train.epochs=1", "train.batch_size=200")
+    run, params = checkpoints()[0].parent, Path("params.yaml").read_text()
+    longer = (f"train.resume_from={run}", "train.epochs=2")
+    for settings, message in {
+        ("train.resume_from=.checkpoints/none",): f"holds no checkpoint; these runs do: {run}",
+        (f"train.resume_from={run}", "model.image_size=48"): "raise train.epochs",
+        (*longer, "model.feedforward=32"): "train.resume_from: .*do not fit",
+        (*longer, "model.frozen_text=true"): "trained other layers",
+        ("train.select_on=demo-test",): "did you mean demo-val",
+    }.items():
+        change(*settings)
+        with pytest.raises(UsageError, match=message):
+            check_model.main()
+        Path("params.yaml").write_text(params)
+    train(*longer)
+    forget_runs()
+    check_model.main()  # the model is there, so the run that it continued is no longer needed
+
+
+def test_shards_without_a_train_split_say_how_to_score_them(train):
+    manifest = read_json("data/shards/manifest.json")
+    del manifest["splits"]["train"]
+    Path("data/shards/manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(UsageError, match=r"nothing to train on.*tobvg evaluate --model DIR"):
+        train()
 
 
 def test_other_code_or_data_is_named(train, workspace, monkeypatch, capsys):
     monkeypatch.setattr("stages.training.identity.CODE_ROOT", workspace)
     train("train.epochs=1")
-    for path in ("model/methods/blurring.py", "data/shards/manifest.json"):
+    for path in ("model/methods/blurring.py", "model/explain.py", "data/shards/manifest.json"):
         Path(path).write_text(Path(path).read_text() + "\n")
     train()
     said = capsys.readouterr().out
     assert "model/methods/blurring.py was" in said and "shards was" in said
-    assert "Resuming" not in said
+    assert "Resuming" not in said and "explain.py" not in said
 
 
 def test_a_full_disk_keeps_the_last_good_checkpoint(train, trained, monkeypatch):
@@ -160,9 +211,20 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(train, trained, monkeypatch)
     assert same(weights(), weights(trained / "results/model"))
 
 
-def test_runs_with_equal_settings_never_share_a_folder(workspace):
-    with claim_run({"a": 1}) as first, claim_run({"a": 1}) as second:
-        assert first.path != second.path
-        first.finish()
-    with claim_run({"a": 1}) as third:
-        assert third.path == second.path
+@pytest.mark.parametrize("lock", [".derived/train.lock", ".checkpoints/*/lock"])
+def test_a_trainer_waits_for_a_live_one_and_then_uses_its_work(train, monkeypatch, capsys, lock):
+    train("train.epochs=1", "train.batch_size=200")
+    monkeypatch.setattr(Stepper, "step", None)
+    other = FileLock(next(Path().glob(lock)), thread_local=False)
+    other.acquire()
+    said = []
+
+    def release_once_noticed():
+        while "waiting for it to end" not in "".join(said):
+            time.sleep(0.01)
+            said.append(capsys.readouterr().out)
+        other.release()
+
+    threading.Thread(target=release_once_noticed, daemon=True).start()
+    train()
+    assert "Another trainer" in "".join(said) and len(checkpoints()) == 1

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from outputs import checkpoints, curve, same, weights
+from outputs import checkpoints, curve, forget_runs, same, weights
 from workspaces import call, read_json
 
 from model.errors import ModelError
@@ -117,6 +117,7 @@ def test_simvg_is_pretrained_then_finetuned_at_another_size(train):
 def test_the_papers_way_trains_and_repeats(train):
     train("train.epochs=1", "train.min_scale=0.7", presets=["paper"])
     first = weights()
+    forget_runs()
     train("run.workers=1")
     assert same(first, weights())
     assert read_json("results/model/config.json")["model"]["padding"] == "keep"
@@ -142,6 +143,7 @@ def test_cached_frozen_layers_run_once_and_change_nothing(train, capsys):
     first, entries = weights(), sorted(Path(".features").glob("*/*"))
     written = [entry.stat().st_mtime_ns for entry in entries]
     entries[0].write_bytes(entries[0].read_bytes()[:200])
+    forget_runs()
     train()
     assert same(weights(), first)
     assert [entry.stat().st_mtime_ns for entry in entries[1:]] == written[1:]
