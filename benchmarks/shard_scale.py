@@ -23,7 +23,7 @@ from ruamel.yaml import YAML
 
 from pipeline.common.pictures import decode_picture
 from pipeline.shards.manifest import TRAIN, read_manifest
-from pipeline.sources.refs.writer import AnnotationWriter
+from pipeline.sources.official.writer import AnnotationWriter
 from stages.common.errors import UsageError, run
 
 ROOT = Path(__file__).resolve().parents[1]

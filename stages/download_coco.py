@@ -1,15 +1,16 @@
-"""Fetch or render the pictures that the index names."""
+"""Stage `download_coco`: gathers the pictures that the index names, from any source."""
 
 from pipeline.photos.build import build_photos
+from pipeline.sources.common.source import load_source
 from stages.common import paths
 from stages.common.data_settings import load_data_settings
 from stages.common.errors import run
-from stages.common.inputs import user_path
 
 
 def main() -> None:
-    data = load_data_settings().data
-    build_photos(paths.PHOTOS, index=paths.INDEX, images=user_path(data.images), seed=data.seed)
+    source = load_source(load_data_settings().located_data())
+    with source.origin(paths.REFS) as origin:
+        build_photos(paths.PHOTOS, paths.INDEX, origin)
 
 
 if __name__ == "__main__":

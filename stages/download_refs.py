@@ -1,21 +1,14 @@
-"""Fetch or generate the annotations."""
+"""Stage `download_refs`: fetches or generates the source's annotations."""
 
-from pipeline.sources.refs.build import build_refs
+from pipeline.sources.common.source import build_refs, load_source
 from stages.common import paths
 from stages.common.data_settings import load_data_settings
 from stages.common.errors import run
-from stages.common.inputs import user_path
 
 
 def main() -> None:
-    data = load_data_settings().data
-    build_refs(
-        paths.REFS,
-        source=data.source,
-        datasets=data.datasets,
-        annotations=user_path(data.annotations),
-        seed=data.seed,
-    )
+    source = load_source(load_data_settings().located_data())
+    build_refs(paths.REFS, source)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -88,6 +89,10 @@ class FileSet:
                 return file.read()
         except OSError as error:
             raise DataError(f"{self.label(name)} cannot be read: {error.strerror}") from error
+
+    def copy(self, name: str, target: Path) -> None:
+        with self.open(name) as source, target.open("wb") as copy:
+            shutil.copyfileobj(source, copy)
 
     def _walk(self) -> Iterator[str]:
         for root, folders, files in os.walk(self.path):

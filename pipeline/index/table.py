@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 TABLE = "expressions.parquet"
 SUMMARY = "summary.json"
 
+# The `id_space` of pictures that come with no ids, and so get one from their bytes.
+CONTENT_IDS = "custom"
+
 Box = tuple[float, float, float, float]
 
 
@@ -32,6 +35,16 @@ class Expression(NamedTuple):
     sentence_id: int
     text: str
     bbox_xyxy: Box
+
+
+class Labels(NamedTuple):
+    """A source's checked expressions, and what the checks found."""
+
+    expressions: list[Expression]
+    clipped_boxes: int = 0
+    official: bool = False  # it has the published counts
+    unusable_expressions: int = 0
+    splits_share_pictures: bool = False  # by the benchmark's protocol, so none is dropped
 
 
 _TYPES = {str: pa.string(), int: pa.int64(), Box: pa.list_(pa.float64())}
@@ -52,10 +65,13 @@ def read_index(folder: str | Path) -> "Dataset":
     """The table, held in memory: nothing is left in the cache of `datasets` to go stale."""
     from datasets import Dataset  # Slow to import, and writing does not need it.
 
+    return Dataset(read_table(folder))
+
+
+def read_table(folder: str | Path, columns: list[str] | None = None) -> pa.Table:
     read_summary(folder)
     path = Path(folder) / TABLE
     try:
-        table = pq.ParquetFile(path).read()
+        return pq.ParquetFile(path).read(columns)
     except (OSError, pa.ArrowException) as error:
         raise DataError(f"{path} cannot be read ({error}): rerun the index stage") from error
-    return Dataset(table)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..common.errors import DataError
 from ..common.pictures import decode_picture
-from ..index.table import Box, read_index
+from ..index.table import Box, read_table
 
 
 class Wanted(NamedTuple):
@@ -26,8 +26,8 @@ class Wanted(NamedTuple):
 
 def read_wanted(index: Path) -> list[Wanted]:
     wanted: dict[int, Wanted] = {}
-    for batch in read_index(index).select_columns(list(Wanted._fields)).iter(10_000):
-        batch["bbox_xyxy"] = map(tuple, batch["bbox_xyxy"])
-        for photo in map(Wanted, *(batch[field] for field in Wanted._fields)):
-            wanted.setdefault(photo.image_id, photo)
+    for batch in read_table(index, list(Wanted._fields)).to_batches(10_000):
+        for row in batch.to_pylist():
+            if row["image_id"] not in wanted:
+                wanted[row["image_id"]] = Wanted(**row | {"bbox_xyxy": tuple(row["bbox_xyxy"])})
     return sorted(wanted.values())

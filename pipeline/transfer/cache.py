@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 
 from ..common.errors import DataError
 from ..common.files import file_digest
-from ..sources.descriptions import Patience, RemoteFile
+from .config import RemoteFile, RetryPolicy
 from .mirrors import Downloader
 
 UNSTATED_ARCHIVE_LIMIT = 64 * 2**30
@@ -31,7 +31,7 @@ def cached_archive(remote: RemoteFile) -> Path | None:
     return None
 
 
-def fetch_archive(name: str, remote: RemoteFile, patience: Patience) -> Path:
+def fetch_archive(name: str, remote: RemoteFile, retries: RetryPolicy) -> Path:
     """Archives are filed by checksum, so any workspace and any list of mirrors finds them."""
     path = _archive_path(remote)
     with _locked(path, waiting=f"{name}: waiting for another run that is fetching it"):
@@ -39,7 +39,7 @@ def fetch_archive(name: str, remote: RemoteFile, patience: Patience) -> Path:
             return path
         path.unlink(missing_ok=True)
         partials = {url: path.with_suffix(f".{_short_hash(url)}.part") for url in remote.urls}
-        with Downloader(patience) as downloader:
+        with Downloader(retries) as downloader:
             url = downloader.download(
                 name,
                 partials,

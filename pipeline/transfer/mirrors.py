@@ -8,21 +8,22 @@ from pathlib import Path
 import requests
 
 from ..common.errors import DataError
-from ..sources.descriptions import Patience
+from .config import RetryPolicy
 from .http import LONGEST_WAIT_SECONDS, Interrupted, Refused, size_of, transfer
 
 Check = Callable[[Path], None]  # Raises DataError for a file that is not the wanted one.
 
 # The first wrong file may be the fault of a partial one that an earlier run left.
 WRONG_FILES_PER_MIRROR = 2
+# A mirror that fails this often in a row is tried last from then on.
 FAILURES_BEFORE_LAST_PLACE = 3
 
 
 class Downloader:
     """Threads may share one. Leaving its `with` block stops their transfers."""
 
-    def __init__(self, patience: Patience) -> None:
-        self._patience = patience
+    def __init__(self, retries: RetryPolicy) -> None:
+        self._retries = retries
         self._stop = threading.Event()
         self._sessions: dict[int, requests.Session] = {}
         self._failures_in_a_row: Counter[str] = Counter()
@@ -53,10 +54,10 @@ class Downloader:
         reasons: dict[str, str] = {}
         wrong: Counter[str] = Counter()
         pause = 0.0
-        for attempt in range(self._patience.attempts):
+        for attempt in range(self._retries.attempts):
             if not live or self._stop.wait(pause):
                 break
-            pause = min(self._patience.wait_seconds * 2**attempt, LONGEST_WAIT_SECONDS)
+            pause = min(self._retries.wait_seconds * 2**attempt, LONGEST_WAIT_SECONDS)
             for url in list(live):
                 try:
                     self._complete(url, partials[url], limit, name if show_progress else None)
@@ -83,7 +84,7 @@ class Downloader:
         raise DataError(f"{name} could not be downloaded:{tried}")
 
     def _complete(self, url: str, partial: Path, limit: int, label: str | None) -> None:
-        """Resume at once, and for free, as long as each try gets further than any before it."""
+        """Resume at once, using up no attempt, as long as each try gains bytes."""
         thread = threading.get_ident()
         if thread not in self._sessions:
             self._sessions[thread] = requests.Session()
@@ -95,7 +96,7 @@ class Downloader:
                     url,
                     partial,
                     limit=limit,
-                    timeout=self._patience.timeout_seconds,
+                    timeout=self._retries.timeout_seconds,
                     label=label,
                     stop=self._stop,
                 )

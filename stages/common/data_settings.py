@@ -1,43 +1,33 @@
 """The `data` and `shards` settings, apart so that a model's settings never rebuild shards."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING
 
-from pydantic import Field, field_validator, model_validator
-
-from pipeline.common.schema import Section, Seed
+from pipeline.common.components import with_component_settings
+from pipeline.common.data_config import SOURCES, DataConfig
+from pipeline.common.data_config import Location as Location
+from pipeline.common.schema import Section
+from stages.common.inputs import user_path
 from stages.common.params import PARAMS, read_yaml, validate
 from stages.common.shard_settings import Shards
 
-Dataset = Literal["refcoco", "refcoco+", "refcocog", "refcocog-google"]
-Location = Annotated[Path, Field(strict=False)]
+# shards.crop and shards.flip when they are null, for a source that allows them.
 UNSET_PROBABILITY = 0.5
 
-
-class Data(Section):
-    source: Literal["demo", "refer", "hub", "custom"]
-    datasets: list[Dataset]
-    annotations: Location
-    images: Location
-    seed: Seed
-
-    @field_validator("datasets")
-    @classmethod
-    def _each_once(cls, datasets: list[Dataset]) -> list[Dataset]:
-        if len(set(datasets)) < len(datasets):
-            raise ValueError("a dataset is named twice")
-        return datasets
-
-    @model_validator(mode="after")
-    def _has_datasets(self) -> Self:
-        if self.source in ("refer", "hub") and not self.datasets:
-            raise ValueError(f"data.datasets is empty, and source {self.source} needs one")
-        return self
+if TYPE_CHECKING:
+    FullDataConfig = DataConfig
+else:
+    FullDataConfig = with_component_settings("FullDataConfig", DataConfig, SOURCES, module=__name__)
 
 
 class DataSettings(Section):
-    data: Data
+    data: FullDataConfig
     shards: Shards
+
+    def located_data(self) -> DataConfig:
+        """The `data` section, with paths that hold inside an experiment's folder too."""
+        paths = {key: user_path(value) for key, value in self.data if isinstance(value, Path)}
+        return self.data.model_copy(update=paths)
 
     @property
     def crop_probability(self) -> float:

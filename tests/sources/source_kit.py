@@ -10,8 +10,10 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from pipeline.index.build import build_index
+from pipeline.index.table import read_summary
 from pipeline.photos.build import build_photos
-from pipeline.sources.refs.build import build_refs
+from pipeline.sources.common.source import build_refs, load_source
+from stages.common.data_settings import FullDataConfig
 
 WIDTH, HEIGHT = 64, 48
 BOX = [4.5, 6.25, 30, 20]
@@ -101,15 +103,27 @@ def write_description(path, **content):
     return path
 
 
-def make_index(work, source, annotations, images=None, datasets=(), seed=0):
+def source_of(source, annotations, images=None, datasets=(), seed=0, **more):
+    paths = {"annotations": annotations, "images": images or annotations}
+    settings = FullDataConfig(source=source, datasets=list(datasets), seed=seed, **paths, **more)
+    return load_source(settings)
+
+
+def make_index(work, source, annotations, images=None, datasets=(), seed=0, **more):
     """Run download_refs and index, and return the rows."""
-    build_refs(work / "refs", source=source, datasets=datasets, annotations=annotations, seed=seed)
-    build_index(work / "index", refs=work / "refs", images=images, seed=seed)
+    source = source_of(source, annotations, images, datasets, seed, **more)
+    build_refs(work / "refs", source)
+    build_index(work / "index", source.labels(work / "refs"), source.describe())
     return pq.ParquetFile(work / "index/expressions.parquet").read().to_pylist()
 
 
 def make_photos(work, images, seed=0):
-    build_photos(work / "images", index=work / "index", images=images, seed=seed)
+    summary = read_summary(work / "index")
+    datasets = summary["datasets"] if summary["id_space"] == "coco" else []
+    with source_of(summary["source"], images, images, datasets, seed).origin(
+        work / "refs"
+    ) as origin:
+        build_photos(work / "images", work / "index", origin)
     return work / "images"
 
 

@@ -11,11 +11,11 @@ from PIL import Image
 from source_kit import contents, encode, make_index, make_photos, photo, write_files, write_zip
 
 from pipeline.common.errors import DataError
-from pipeline.index.numbers import NumberReader
-from pipeline.index.sheets import read_table
 from pipeline.index.splits import split_pictures
 from pipeline.index.table import read_summary
 from pipeline.photos.store import PhotoStore
+from pipeline.sources.tables.numbers import NumberReader
+from pipeline.sources.tables.read import read_table
 
 PHOTOS = {"a.jpg": photo(1), "trip/b v1.2.jpg": photo(2), "café.jpg": photo(3)}
 HEADER = "image,text,x,y,w,h,split\n"
@@ -236,6 +236,7 @@ def test_any_written_table_reads_back(tmp_path):
             assert [row.cells for row in read_table(tmp_path / name).rows] == rows
 
 
+@pytest.mark.slow
 def test_a_damaged_table_never_crashes(tmp_path):
     rng = random.Random(0)
     refused = 0

@@ -11,7 +11,8 @@ from source_kit import contents, make_index, make_photos, write_description
 from pipeline.common.errors import DataError
 from pipeline.common.pictures import decode_picture
 from pipeline.photos.store import PhotoStore
-from pipeline.sources.descriptions import DemoDescription, read_description
+from pipeline.sources.common.descriptions import read_description
+from pipeline.sources.scenes.description import DemoDescription
 from pipeline.sources.scenes.phrases import choose_phrases
 from pipeline.sources.scenes.scenes import COLOURS, make_scene
 

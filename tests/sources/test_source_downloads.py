@@ -21,8 +21,8 @@ from source_kit import (
 
 from pipeline.common.errors import DataError
 from pipeline.photos.store import PhotoStore
-from pipeline.sources.descriptions import Patience, RemoteFile
 from pipeline.transfer.cache import fetch_archive
+from pipeline.transfer.config import RemoteFile, RetryPolicy
 from pipeline.transfer.mirrors import Downloader
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -45,9 +45,9 @@ def remote(server, *paths, data=DATA):
     return {"urls": urls, "bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
 
 
-def fetch(server, *paths, **patience):
+def fetch(server, *paths, **retries):
     file = RemoteFile(**remote(server, *paths))
-    return fetch_archive("f.zip", file, Patience(**QUICK | patience))
+    return fetch_archive("f.zip", file, RetryPolicy(**QUICK | retries))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_waits_double_and_honour_retry_after(server, monkeypatch):
     server.script["/a/f.zip"] = [503, 429, 503]
     server.retry_after[429] = 7
     waits = []
-    with Downloader(Patience(attempts=4, wait_seconds=1)) as downloader:
+    with Downloader(RetryPolicy(attempts=4, wait_seconds=1)) as downloader:
         monkeypatch.setattr(downloader._stop, "wait", waits.append)
         partials = {server.url("/a/f.zip"): Path(os.environ["TOBVG_CACHE"])}
         downloader.download("f", partials, lambda path: None, limit=1000)
@@ -128,17 +128,18 @@ def test_the_cache_serves_any_mirror_list_and_refetches_a_corrupt_file(server):
 
 def test_a_large_file_shows_progress(server, capsys):
     data = server.files["/a/f.zip"] = bytes(2_500_000)
-    fetch_archive("f.zip", RemoteFile(**remote(server, data=data)), Patience(**QUICK))
+    fetch_archive("f.zip", RemoteFile(**remote(server, data=data)), RetryPolicy(**QUICK))
     assert "f.zip: 2/2 MB" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_two_processes_download_a_file_once(server):
     asked, release = threading.Event(), threading.Event()
     server.before_answer = lambda: (asked.set(), release.wait(60))
     code = (
-        "from pipeline.sources.descriptions import *;"
+        "from pipeline.transfer.config import *;"
         "from pipeline.transfer.cache import fetch_archive;"
-        f"path = fetch_archive('f.zip', RemoteFile(**{remote(server)}), Patience());"
+        f"path = fetch_archive('f.zip', RemoteFile(**{remote(server)}), RetryPolicy());"
         f"assert path.read_bytes() == {DATA}"
     )
     command = [sys.executable, "-c", code]

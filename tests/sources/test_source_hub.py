@@ -14,7 +14,7 @@ from source_kit import (
 )
 
 from pipeline.common.errors import DataError
-from pipeline.sources.refs.coco_categories import COCO_CATEGORIES
+from pipeline.sources.official.coco_categories import COCO_CATEGORIES
 
 OBJECTS = [
     (1, "train", ["left dog", "a pup"]),

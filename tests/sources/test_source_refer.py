@@ -23,14 +23,15 @@ from source_kit import (
 
 from pipeline.common.errors import DataError
 from pipeline.index.checks import check_phrase, fit_box
-from pipeline.index.official import OFFICIAL_COUNTS, Counts
-from pipeline.index.refer import load_plain_pickle
 from pipeline.index.table import read_index, read_summary
 from pipeline.photos import store
 from pipeline.photos.store import PhotoStore
-from pipeline.sources import descriptions
-from pipeline.sources.refs.hub import OFFICIAL_REPOSITORIES
-from pipeline.sources.refs.refer import OFFICIAL_SHA256
+from pipeline.sources.common.descriptions import read_description
+from pipeline.sources.hub import OFFICIAL_REPOSITORIES, HubDescription
+from pipeline.sources.official.coco_photos import CocoDescription
+from pipeline.sources.official.counts import OFFICIAL_COUNTS, Counts
+from pipeline.sources.official.reader import load_plain_pickle
+from pipeline.sources.refer import OFFICIAL_SHA256, ReferDescription
 
 SOURCES = Path(__file__).resolve().parents[2] / "pipeline/sources"
 OBJECTS = [(1, "train", ["left dog", "a pup"]), (2, "val", ["big dog"]), (3, "testA", ["dog"])]
@@ -61,6 +62,7 @@ def test_a_row_joins_on_image_id_and_takes_sent(tmp_path):
     assert read_index(tmp_path / "index").to_list() == rows
 
 
+@pytest.mark.slow
 def test_the_real_sample_mixed(tmp_path, shared_data, capsys):
     datasets = ["refcoco", "refcoco+", "refcocog"]
     rows = make_index(tmp_path, "refer", shared_data / "refer", datasets=datasets)
@@ -144,13 +146,13 @@ def test_official_files_must_have_the_official_counts(tmp_path, monkeypatch, cap
 
 def test_the_built_in_descriptions_are_valid_and_count_as_official():
     def read(name, model):
-        return descriptions.read_description(SOURCES / name, model, setting="s", source="s")
+        return read_description(SOURCES / name, model, setting="s", source="s")
 
-    archives = read("refer.yaml", descriptions.ReferDescription).archives
+    archives = read("refer.yaml", ReferDescription).archives
     assert {name: file.sha256 for name, file in archives.items()} == OFFICIAL_SHA256
-    hub = read("hub.yaml", descriptions.HubDescription).datasets
+    hub = read("hub.yaml", HubDescription).datasets
     assert {name: entry.repository for name, entry in hub.items()} == OFFICIAL_REPOSITORIES
-    assert read("coco.yaml", descriptions.CocoDescription).fetch == "photos"
+    assert read("coco.yaml", CocoDescription).fetch == "photos"
 
 
 def test_a_python_2_pickle_loads():
@@ -166,6 +168,7 @@ def test_a_pickle_that_names_a_global_is_refused(tmp_path, protocol):
         index_of(tmp_path, files)
 
 
+@pytest.mark.slow
 def test_damaged_files_give_a_message_and_never_a_crash(tmp_path):
     rng = random.Random(0)
     outcomes = Counter()
@@ -267,6 +270,7 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
         read_index(tmp_path / "index")
 
 
+@pytest.mark.slow
 def test_real_held_out_splits_have_the_counts_and_pass_the_checks(shared_data):
     photos = defaultdict(list)
     with gzip.open(shared_data / "expressions.jsonl.gz") as lines:

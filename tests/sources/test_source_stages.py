@@ -29,6 +29,7 @@ def run_stage(name, work, **data):
     return subprocess.run(command, cwd=work, env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_stages_write_the_same_bytes_in_any_process(tmp_path):
     demo = write_description(tmp_path / "demo.yaml", kind="demo", scenes={"train": 5, "val": 2})
     for name in ("download_refs", "index", "download_coco"):
@@ -36,15 +37,19 @@ def test_the_stages_write_the_same_bytes_in_any_process(tmp_path):
         assert done.returncode == 0, done.stderr
     make_index(tmp_path / "here", "demo", demo)
     make_photos(tmp_path / "here", demo)
-    assert contents(tmp_path / "data") == contents(tmp_path / "here")
+    assert contents(tmp_path / ".derived") == {
+        name.replace("images", "photos", 1): data
+        for name, data in contents(tmp_path / "here").items()
+    }
 
 
+@pytest.mark.slow
 def test_a_mistake_is_a_short_message_and_leaves_nothing(tmp_path):
     (tmp_path / "t.csv").write_text("image,text,x,y,w,h\n")
     done = run_stage("download_refs", tmp_path, annotations="t.csv", images="t.csv")
     assert done.returncode == 1
     assert done.stderr.startswith("error: data.source is demo, but data.annotations (t.csv)")
-    assert not list(tmp_path.glob("data/*"))
+    assert not list(tmp_path.glob(".derived/*"))
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..descriptions import DemoDescription
-from ..refs.writer import AnnotationWriter
+from ..official.writer import AnnotationWriter
+from .description import DemoDescription
 from .phrases import choose_phrases
 from .scenes import SHAPES, make_scene
 

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from ..descriptions import DemoDescription
+from .description import DemoDescription
 from .scenes import Figure, Scene
 
 Phrase = tuple[Figure, str]

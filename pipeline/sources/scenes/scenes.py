@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass
 
-from ..descriptions import DemoDescription
+from .description import DemoDescription
 
 SHAPES = ("square", "ring", "flag")
 # Far apart in hue, so that a change of brightness or contrast never turns one into another.

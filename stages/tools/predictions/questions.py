@@ -10,7 +10,7 @@ from model.pictures import open_picture
 from model.preprocessing import check_phrase
 from pipeline.common.problems import Problems
 from pipeline.common.progress import progress
-from pipeline.index.sheets import read_table
+from pipeline.sources.tables.read import read_table
 
 
 class Question(NamedTuple):

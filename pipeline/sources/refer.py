@@ -1,13 +1,18 @@
-"""Take the official annotation files from a download, a folder or a zip archive."""
+"""RefCOCO, RefCOCO+ and RefCOCOg from their official files: a download, a folder or a zip."""
 
-import shutil
 from pathlib import Path, PurePosixPath
+from typing import Literal, Self
 
-from ...common.errors import DataError
-from ...common.files import FileSet, file_digest, open_files
-from ...transfer.cache import fetch_archive
-from ..descriptions import ReferDescription, is_description, read_description
-from .layout import INSTANCES, LAYOUTS, pick_folder
+from pydantic import model_validator
+
+from ..common.data_config import DataConfig
+from ..common.errors import DataError
+from ..common.files import FileSet, file_digest, open_files
+from ..transfer.cache import fetch_archive
+from ..transfer.config import RemoteFile, RetryPolicy, YamlModel
+from .common.descriptions import is_description, read_description
+from .official.family import RefCocoFamily
+from .official.layout import INSTANCES, LAYOUTS, pick_folder
 
 # Only files from these archives must have the official split counts.
 OFFICIAL_SHA256 = {
@@ -17,20 +22,35 @@ OFFICIAL_SHA256 = {
 }
 
 
-def gather_refer(annotations: Path, dataset: str, folder: Path, *, alone: bool) -> bool:
-    """Put one dataset's two files in `folder`; return whether they are the official archive's."""
-    name = LAYOUTS[dataset].folder
-    if is_description(annotations):
-        return _copy_archive(_download(annotations, name), dataset, folder, alone=True)
-    if not annotations.is_dir():
-        return _copy_archive(annotations, dataset, folder, alone=alone)
-    archive = annotations / f"{name}.zip"
-    with _open(annotations) as files:
-        inside = _find(files, dataset, alone=alone and not archive.is_file())
-        if inside is not None or not archive.is_file():
-            _copy(files, inside, dataset, folder)
-            return False
-    return _copy_archive(archive, dataset, folder, alone=True)
+class Settings(DataConfig):
+    @model_validator(mode="after")
+    def _refer_has_datasets(self) -> Self:
+        if self.source == "refer" and not self.datasets:
+            raise ValueError("data.datasets is empty, and source refer needs one")
+        return self
+
+
+class ReferDescription(YamlModel):
+    kind: Literal["refer"] = "refer"
+    archives: dict[str, RemoteFile]
+    transfer: RetryPolicy = RetryPolicy()
+
+
+class Refer(RefCocoFamily):
+    def fetch_dataset(self, dataset: str, folder: Path, *, alone: bool) -> bool:
+        annotations = self.data.annotations
+        name = LAYOUTS[dataset].folder
+        if is_description(annotations):
+            return _copy_archive(_download(annotations, name), dataset, folder, alone=True)
+        if not annotations.is_dir():
+            return _copy_archive(annotations, dataset, folder, alone=alone)
+        archive = annotations / f"{name}.zip"
+        with _open(annotations) as files:
+            inside = _find(files, dataset, alone=alone and not archive.is_file())
+            if inside is not None or not archive.is_file():
+                _copy(files, inside, dataset, folder)
+                return False
+        return _copy_archive(archive, dataset, folder, alone=True)
 
 
 def _download(description: Path, name: str) -> Path:
@@ -71,5 +91,4 @@ def _copy(files: FileSet, inside: PurePosixPath | None, dataset: str, folder: Pa
         member = str(inside / name)
         if member not in files.names:
             raise DataError(f"data.annotations: {files.absent(member)}")
-        with files.open(member) as source, (target / name).open("wb") as copy:
-            shutil.copyfileobj(source, copy)
+        files.copy(member, target / name)

@@ -1,4 +1,4 @@
-"""Read one dataset in the official format: instances.json and a pickle of referred objects."""
+"""Read datasets in the official format: instances.json and a pickle of referred objects."""
 
 import contextlib
 import io
@@ -11,11 +11,12 @@ from typing import Annotated, Any, NoReturn
 from pycocotools.coco import COCO
 from pydantic import BaseModel, Field, ValidationError
 
-from ..common.errors import DataError
-from ..common.problems import Problems, explain
-from ..sources.refs.layout import INSTANCES, LAYOUTS
-from .checks import check_phrase, fit_box
-from .table import Box, Expression
+from ...common.errors import DataError
+from ...common.problems import Problems, explain
+from ...index.checks import check_phrase, fit_box
+from ...index.table import Box, Expression, Labels
+from .counts import OFFICIAL_COUNTS, count_difference
+from .layout import INSTANCES, LAYOUTS
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 Side = Annotated[int, Field(gt=0, lt=2**31)]
@@ -59,7 +60,29 @@ def load_plain_pickle(data: bytes, name: str) -> Any:
         raise DataError(f"{name} is refused as an annotation pickle: {error}") from error
 
 
-def read_dataset(folder: Path, dataset: str, problems: Problems) -> list[Expression]:
+def read_labels(folder: Path, datasets: list[str], from_official_files: list[str]) -> Labels:
+    """The checked expressions of all datasets. Official files must have the published counts."""
+    problems, unusable = Problems(), Problems()
+    rows: list[Expression] = []
+    clipped, all_official = 0, True
+    for dataset in datasets:
+        found = _read_dataset(folder, dataset, problems)
+        official = dataset in OFFICIAL_COUNTS
+        if official and (difference := count_difference(found, dataset)):
+            if dataset in from_official_files:
+                raise DataError(f"{dataset} comes from the official files, yet its {difference}")
+            print(f"{dataset} is not the official set: its {difference}.")
+            official = False
+        # A fault in the published data is not the user's to mend, so it must not stop the run.
+        usable, count = _check_rows(found, unusable if official else problems)
+        rows += usable
+        clipped += count
+        all_official &= official
+    problems.raise_any()
+    return Labels(rows, clipped, all_official, unusable.count)
+
+
+def _read_dataset(folder: Path, dataset: str, problems: Problems) -> list[Expression]:
     """Every expression as the files give it, with its box not yet checked or clipped."""
     layout = LAYOUTS[dataset]
     name = f"{layout.folder}/{layout.refs}"
@@ -84,7 +107,7 @@ def read_dataset(folder: Path, dataset: str, problems: Problems) -> list[Express
     return rows
 
 
-def check_rows(rows: list[Expression], problems: Problems) -> tuple[list[Expression], int]:
+def _check_rows(rows: list[Expression], problems: Problems) -> tuple[list[Expression], int]:
     """Return the usable rows with their boxes clipped, and the number of boxes clipped."""
     usable, clipped = [], set()
     for row in rows:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from ..common.errors import DataError
+from ...common.errors import DataError
 
 # 1,234 may be a thousand pixels or one. In 123,456 the mark is decimal: no picture is that wide.
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d?([.,])\d{3}", re.ASCII)
@@ -20,7 +20,7 @@ class NumberReader:
         self._is_decimal: dict[str, bool] = {}
         if len(marks) == 1:
             self._is_decimal = {mark: mark in marks for mark in ".,"}
-        elif not marks and delimiter != ";":  # Semicolons suggest a land of decimal commas.
+        elif not marks and delimiter != ";":  # Locales with decimal commas use semicolons.
             self._is_decimal = {".": True}
 
     def read(self, cell: str) -> float:

@@ -12,17 +12,10 @@ from pydantic import BaseModel, Json, ValidationError
 from ...common.errors import DataError
 from ...common.files import check_size, open_files
 from ...common.problems import Problems, explain
-from ..descriptions import HubDescription, HubRepository, is_description, read_description
 from .coco_categories import COCO_CATEGORIES
 from .layout import pick_folder
 from .writer import AnnotationWriter
 
-# Only these repositories must have the official split counts.
-OFFICIAL_REPOSITORIES = {
-    "refcoco": "jxu124/refcoco",
-    "refcoco+": "jxu124/refcocoplus",
-    "refcocog": "jxu124/refcocog",
-}
 _SPLITS = {"train": "train", "validation": "val", "test": "testA", "testB": "testB"}
 _UMD_SPLITS = {"train": "train", "validation": "val", "test": "test"}
 BOX_TOLERANCE = 0.01
@@ -56,30 +49,16 @@ class _Row(BaseModel):
     raw_sentences: Json[list[_Sentence]]
 
 
-def gather_hub(annotations: Path, dataset: str, folder: Path, *, alone: bool) -> bool:
-    """Write one dataset's files into `folder`; return whether they are the known hub copy's."""
-    if dataset not in OFFICIAL_REPOSITORIES:
-        raise DataError(f"the hub copies have no {dataset}; use data.source refer for it")
-    if not is_description(annotations):
-        _convert(_local_parts(annotations, dataset, alone), dataset, folder)
-        return False
-    hub = read_description(annotations, HubDescription, setting="data.annotations", source="hub")
-    if dataset not in hub.datasets:
-        raise DataError(f"{annotations} has no entry for {dataset} under datasets")
-    _convert(_hub_parts(hub.datasets[dataset]), dataset, folder)
-    return hub.datasets[dataset].repository == OFFICIAL_REPOSITORIES[dataset]
-
-
-def _hub_parts(entry: HubRepository) -> Iterator[Part]:
+def hub_parts(repository: str, revision: str | None) -> Iterator[Part]:
     try:
-        splits = datasets.load_dataset(entry.repository, revision=entry.revision)
+        splits = datasets.load_dataset(repository, revision=revision)
     except Exception as error:  # `datasets` and the hub client share no base class.
-        raise DataError(f"the hub dataset {entry.repository} cannot be loaded: {error}") from error
+        raise DataError(f"the hub dataset {repository} cannot be loaded: {error}") from error
     for split in sorted(splits):
-        yield f"{entry.repository}, split {split}", str(split), splits[split]
+        yield f"{repository}, split {split}", str(split), splits[split]
 
 
-def _local_parts(annotations: Path, dataset: str, alone: bool) -> Iterator[Part]:
+def local_parts(annotations: Path, dataset: str, alone: bool) -> Iterator[Part]:
     expected = "a folder or zip archive of Parquet files, or pipeline/sources/hub.yaml"
     setting = "data.annotations"
     with open_files(annotations, setting=setting, source="hub", expected=expected) as files:
@@ -109,7 +88,7 @@ def _read_parquet(file: pq.ParquetFile, name: str) -> pa.Table:
     return file.read(columns=list(_Row.model_fields)).replace_schema_metadata()
 
 
-def _convert(parts: Iterator[Part], dataset: str, folder: Path) -> None:
+def convert(parts: Iterator[Part], dataset: str, folder: Path) -> None:
     splits = _UMD_SPLITS if dataset == "refcocog" else _SPLITS
     writer, problems = AnnotationWriter(), Problems()
     for category_id, category in COCO_CATEGORIES.items():

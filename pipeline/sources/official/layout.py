@@ -7,10 +7,7 @@ from typing import NamedTuple
 
 from ...common.errors import DataError
 
-RECORD = "source.json"
 INSTANCES = "instances.json"
-CSV_SUFFIXES = (".csv", ".tsv", ".txt")
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 class Layout(NamedTuple):

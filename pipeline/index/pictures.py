@@ -1,13 +1,12 @@
-"""Find the pictures that the user's table names, and open each once to check and measure it."""
+"""Find the pictures that a source's rows name, and open each once to check and measure it."""
 
 import posixpath
 import unicodedata
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 from ..common.errors import DataError
-from ..common.files import FileSet, open_files
+from ..common.files import FileSet
 from ..common.parallel import DECODING_THREADS, map_in_threads
 from ..common.pictures import content_id, decode_picture
 from ..common.progress import progress
@@ -20,24 +19,22 @@ class Picture(NamedTuple):
     height: int
 
 
-def open_pictures(images: Path, typed_names: Iterable[str]) -> dict[str, Picture | str]:
+def measure_pictures(files: FileSet, typed_names: Iterable[str]) -> dict[str, Picture | str]:
     """Map each name as typed to its picture, or to what is wrong with it."""
-    expected = "the folder or zip archive of your pictures"
-    with open_files(images, setting="data.images", source="custom", expected=expected) as files:
-        finder = _Finder(files)
+    finder = _Finder(files)
 
-        def measure(typed: str) -> Picture | str:
-            try:
-                name = finder.find(typed)
-                data = files.read(name)
-                return Picture(content_id(data), name, *decode_picture(data, name).size)
-            except DataError as error:
-                return str(error)
+    def measure(typed: str) -> Picture | str:
+        try:
+            name = finder.find(typed)
+            data = files.read(name)
+            return Picture(content_id(data), name, *decode_picture(data, name).size)
+        except DataError as error:
+            return str(error)
 
-        names = list(dict.fromkeys(typed_names))
-        results = map_in_threads(measure, names, DECODING_THREADS)
-        shown = progress(results, total=len(names), label="checking pictures", unit="files")
-        return dict(zip(names, shown, strict=True))
+    names = list(dict.fromkeys(typed_names))
+    results = map_in_threads(measure, names, DECODING_THREADS)
+    shown = progress(results, total=len(names), label="checking pictures", unit="files")
+    return dict(zip(names, shown, strict=True))
 
 
 class _Finder:

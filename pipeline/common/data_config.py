@@ -1,0 +1,43 @@
+"""The `data` settings that every source shares. A source adds its own in a class `Settings`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from .components import Components
+from .schema import Section, Seed, not_a_choice
+
+SOURCES = Components(
+    f"{__name__.rsplit('.', 2)[0]}.sources", Path(__file__).resolve().parents[1] / "sources"
+)
+
+Dataset = Literal["refcoco", "refcoco+", "refcocog", "refcocog-google"]
+Location = Annotated[Path, Field(strict=False)]
+
+
+class DataConfig(Section):
+    source: str
+    datasets: list[Dataset]
+    annotations: Location
+    images: Location
+    seed: Seed
+
+    @field_validator("source")
+    @classmethod
+    def _is_a_module(cls, source: str) -> str:
+        if source not in SOURCES.names():
+            raise ValueError(not_a_choice(source, SOURCES.names()))
+        return source
+
+    @field_validator("datasets")
+    @classmethod
+    def _each_once(cls, datasets: list[Dataset]) -> list[Dataset]:
+        if len(set(datasets)) < len(datasets):
+            raise ValueError("a dataset is named twice")
+        return datasets
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, key: str) -> Any:
+            """A source's key."""

@@ -1,0 +1,143 @@
+"""Check a source's rows against their pictures, split them, and turn them into expressions."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ..common.data_config import DataConfig
+from ..common.errors import DataError
+from ..common.files import FileSet
+from ..common.problems import Problems
+from .checks import check_box, check_phrase, fit_box
+from .pictures import Picture, measure_pictures
+from .rows import BadRow, Row
+from .splits import split_pictures
+from .table import Box, Expression, Labels
+
+SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "dev": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+
+class _Entry(NamedTuple):
+    """A row that has passed its checks."""
+
+    row: Row
+    picture: Picture
+    box: Box
+    clipped: bool
+    split: str | None
+    group: str | None
+
+
+def labels_from_rows(given: Iterable[Row | BadRow], files: FileSet, data: DataConfig) -> Labels:
+    rows = [
+        row._replace(place=row.place or f"row {number}", file=row.file or data.source)
+        for number, row in enumerate(given, 1)
+    ]
+    if not rows:
+        raise DataError(f"data.source {data.source} found no rows in its annotations")
+    readable = [row for row in rows if isinstance(row, Row)]
+    pictures = measure_pictures(files, (row.image for row in readable if row.image))
+    has_splits = any(row.split for row in readable)
+
+    problems = Problems()
+    entries = []
+    for row in rows:
+        faults: list[str] = []
+        if isinstance(row, BadRow):
+            faults.append(row.fault)
+        elif entry := _check_row(row, pictures, has_splits, faults):
+            entries.append(entry)
+        for fault in faults:
+            problems.add(f"{row.file}, {row.place}: {fault}")
+    for fault in _divided_groups(entries):
+        problems.add(fault)
+    problems.raise_any()
+
+    if not has_splits:
+        splits = split_pictures(((e.picture.image_id, e.group) for e in entries), data.seed)
+        entries = [entry._replace(split=splits[entry.picture.image_id]) for entry in entries]
+    if all(entry.split == "train" for entry in entries):
+        cause = "every row's split is train" if has_splits else "there is one picture or group"
+        print(f"Nothing is held out for scoring, because {cause}.")
+    clipped = {(entry.picture.image_id, entry.box) for entry in entries if entry.clipped}
+    return Labels(list(_expressions(entries, data.source)), len(clipped))
+
+
+@contextmanager
+def _collecting(faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        faults.append(str(error))
+
+
+def _check_row(
+    row: Row, pictures: dict[str, Picture | str], has_splits: bool, faults: list[str]
+) -> _Entry | None:
+    """Each part is checked even when another has failed, so that one run finds every fault."""
+    picture = pictures[row.image] if row.image else "it names no image"
+    if isinstance(picture, str):
+        faults.append(picture)
+    with _collecting(faults):
+        check_phrase(row.text)
+    split = SPLITS.get((row.split or "").lower())
+    if has_splits and split is None:
+        found = repr(row.split[:40]) if row.split else "empty, though others are not"
+        faults.append(f"the split is {found}; write train, val or test")
+    with _collecting(faults):
+        if isinstance(row.box, str):
+            raise DataError(row.box)
+        check_box(row.box)
+        if isinstance(picture, Picture):
+            box, clipped = fit_box(row.box, picture.width, picture.height)
+    if faults or isinstance(picture, str):
+        return None
+    return _Entry(row, picture, box, clipped, split, row.group.casefold() if row.group else None)
+
+
+def _divided_groups(entries: list[_Entry]) -> Iterator[str]:
+    """A group that is both trained on and held out leaks, and only its owner can choose a side."""
+    first: dict[tuple[str, bool], _Entry] = {}
+    for entry in entries:
+        if entry.group is not None and entry.split is not None:
+            first.setdefault((entry.group, entry.split == "train"), entry)
+    for (group, is_train), entry in first.items():
+        if not is_train and (other := first.get((group, True))):
+            yield (
+                f"{entry.row.file}, {entry.row.place}: the group {group!r} is in {entry.split} "
+                f"here and in train in {other.row.place}; give it one split, or remove the "
+                "group column"
+            )
+
+
+def _expressions(entries: list[_Entry], dataset: str) -> Iterator[Expression]:
+    """Rows with the same picture, box and split describe one object."""
+    pictures: dict[int, Picture] = {}
+    objects: dict[tuple[int, Box, str | None], tuple[int, str]] = {}
+    for sentence_id, entry in enumerate(entries):
+        picture = pictures.setdefault(entry.picture.image_id, entry.picture)
+        key = (picture.image_id, entry.box, entry.split)
+        ref_id, category = objects.setdefault(key, (len(objects), entry.row.category))
+        yield Expression(
+            dataset=dataset,
+            split="train" if entry.split == "train" else f"{dataset}-{entry.split}",
+            image_id=picture.image_id,
+            file_name=picture.file_name,
+            width=picture.width,
+            height=picture.height,
+            ref_id=ref_id,
+            ann_id=ref_id,
+            category=category,
+            sentence_id=sentence_id,
+            text=entry.row.text,
+            bbox_xyxy=entry.box,
+        )

@@ -1,0 +1,24 @@
+"""What a source or a label format yields: one row for each phrase."""
+
+from typing import NamedTuple
+
+from .table import Box
+
+
+class Row(NamedTuple):
+    image: str  # a path inside the source's folder or zip of pictures
+    text: str
+    box: Box | str  # x1, y1, x2, y2; or why it could not be read, so the rest is still checked
+    split: str | None = None  # train, val or test, in every row or in none
+    group: str | None = None  # the pictures of one group stay in one split
+    category: str = "object"
+    place: str | None = None  # for messages, such as "row 12"; by default its number
+    file: str | None = None  # likewise; by default the source's name
+
+
+class BadRow(NamedTuple):
+    """A row that could not be read. Yielding it, and not raising, lets one run list every fault."""
+
+    fault: str
+    place: str | None = None
+    file: str | None = None

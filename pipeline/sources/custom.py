@@ -1,0 +1,66 @@
+"""The user's own labels, in any format that formats/ has a module for."""
+
+import shutil
+from pathlib import Path, PureWindowsPath
+from types import ModuleType
+
+from ..common.components import Components
+from ..common.errors import DataError
+from ..common.files import check_size, open_files
+from ..index.rows import BadRow, Row
+from .common.source import Source
+
+FORMATS = Components(f"{__package__}.formats", Path(__file__).with_name("formats"))
+# Among other files, one of these is more likely a note than the labels.
+NOTE_SUFFIXES = (".txt", ".json")
+LABELS = "labels"
+
+
+class Custom(Source):
+    def fetch(self, folder: Path) -> None:
+        """Copy the label file as it is. The index stage reads it, together with the pictures."""
+        annotations, target = self.data.annotations, folder / LABELS
+        target.mkdir()
+        suffixes = list(dict.fromkeys(suffix for each in _formats() for suffix in each.SUFFIXES))
+        if annotations.is_file() and annotations.suffix.lower() in suffixes:
+            check_size(annotations.stat().st_size, str(annotations))
+            shutil.copyfile(annotations, target / annotations.name)
+            return
+        expected = f"a {' or '.join(each.NAME for each in _formats())} file ({', '.join(suffixes)})"
+        with open_files(
+            annotations, setting="data.annotations", source=self.data.source, expected=expected
+        ) as files:
+            found = [name for name in files.names if _is_label_file(name, suffixes)]
+            if len(found) != 1:
+                raise DataError(
+                    f"data.source is {self.data.source}, so data.annotations must be {expected} "
+                    f"or hold exactly one; {annotations} holds {len(found)}"
+                )
+            # Its last part alone, read with either kind of slash, so that it stays in `target`.
+            files.copy(found[0], target / PureWindowsPath(found[0]).name)
+
+    def rows(self, folder: Path) -> list[Row | BadRow]:
+        path = next((folder / LABELS).iterdir())
+        rows = [row._replace(file=path.name) for row in _format_of(path).rows(path)]
+        if not rows:
+            raise DataError(f"{path.name} has no rows")
+        return rows
+
+
+def _formats() -> list[ModuleType]:
+    return [FORMATS.load(name) for name in FORMATS.names()]
+
+
+def _format_of(path: Path) -> ModuleType:
+    """Among the formats of this suffix, one that recognises the content comes first."""
+    candidates = [each for each in _formats() if path.suffix.lower() in each.SUFFIXES]
+    for each in sorted(candidates, key=lambda each: not hasattr(each, "recognises")):
+        if not hasattr(each, "recognises") or each.recognises(path):
+            return each
+    raise DataError(f"{path.name} is not {' or '.join(each.NAME for each in candidates)}")
+
+
+def _is_label_file(name: str, suffixes: list[str]) -> bool:
+    path = PureWindowsPath(name)
+    suffix = path.suffix.lower()
+    return suffix in suffixes and suffix not in NOTE_SUFFIXES and not path.name.startswith(".")

@@ -1,0 +1,66 @@
+"""RefCOCO, RefCOCO+ and RefCOCOg from their copies on the Hugging Face hub, or local Parquet."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, model_validator
+
+from ..common.data_config import DataConfig
+from ..common.errors import DataError
+from ..transfer.config import YamlModel
+from .common.descriptions import is_description, read_description
+from .official.family import RefCocoFamily
+
+# Only these repositories must have the official split counts.
+OFFICIAL_REPOSITORIES = {
+    "refcoco": "jxu124/refcoco",
+    "refcoco+": "jxu124/refcocoplus",
+    "refcocog": "jxu124/refcocog",
+}
+
+
+class Settings(DataConfig):
+    @model_validator(mode="after")
+    def _hub_has_datasets(self) -> Self:
+        if self.source == "hub" and not self.datasets:
+            raise ValueError("data.datasets is empty, and source hub needs one")
+        return self
+
+
+def _is_on_the_hub(repository: str) -> str:
+    # DVC would not see edits to a folder that only this file names.
+    if Path(repository).exists() or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository):
+        raise ValueError("give a hub name, OWNER/NAME; a local folder goes in data.annotations")
+    return repository
+
+
+class HubRepository(YamlModel):
+    repository: Annotated[str, AfterValidator(_is_on_the_hub)]
+    revision: str | None = None
+
+
+class HubDescription(YamlModel):
+    kind: Literal["hub"] = "hub"
+    datasets: dict[str, HubRepository]
+
+
+class Hub(RefCocoFamily):
+    def fetch_dataset(self, dataset: str, folder: Path, *, alone: bool) -> bool:
+        # It imports `datasets`, which takes seconds and which no other stage needs from here.
+        from .official.parquet import convert, hub_parts, local_parts
+
+        annotations = self.data.annotations
+        if dataset not in OFFICIAL_REPOSITORIES:
+            raise DataError(f"the hub copies have no {dataset}; use data.source refer for it")
+        if not is_description(annotations):
+            convert(local_parts(annotations, dataset, alone), dataset, folder)
+            return False
+        hub = read_description(
+            annotations, HubDescription, setting="data.annotations", source=self.data.source
+        )
+        if dataset not in hub.datasets:
+            raise DataError(f"{annotations} has no entry for {dataset} under datasets")
+        entry = hub.datasets[dataset]
+        convert(hub_parts(entry.repository, entry.revision), dataset, folder)
+        return entry.repository == OFFICIAL_REPOSITORIES[dataset]

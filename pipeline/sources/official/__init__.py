@@ -1,0 +1,1 @@
+"""The official RefCOCO layout, which the sources refer, hub and demo share."""

@@ -1,0 +1,88 @@
+"""COCO's photos, from the user's folder or zip, or downloaded as coco.yaml describes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from ...common.errors import DataError
+from ...common.files import FileSet, open_files
+from ...photos.origin import Origin
+from ...photos.wanted import Wanted
+from ...transfer.cache import cached_archive, fetch_archive, fetch_photo
+from ...transfer.config import RemoteFile, RetryPolicy, Url, YamlModel
+from ...transfer.mirrors import Downloader
+from ..common.descriptions import is_description, read_description
+
+# By then the server is down or wrong, and trying every other photo would take hours.
+FAILED_DOWNLOADS_BEFORE_GIVING_UP = 16
+
+
+def _names_a_photo(url: str) -> str:
+    if "{id}" not in url:
+        raise ValueError("the URL needs {id}, which stands for the photo's 12-digit id")
+    return url
+
+
+class CocoDescription(YamlModel):
+    kind: Literal["coco"] = "coco"
+    fetch: Literal["photos", "zip"] = "photos"
+    photo_urls: list[Annotated[Url, AfterValidator(_names_a_photo)]] = Field(default=[])
+    zip: RemoteFile | None = None
+    connections: int = Field(default=16, ge=1, le=64)
+    transfer: RetryPolicy = RetryPolicy()
+
+    @model_validator(mode="after")
+    def _has_urls(self) -> Self:
+        needed = "photo_urls" if self.fetch == "photos" else "zip"
+        if not getattr(self, needed):
+            raise ValueError(f"fetch: {self.fetch} needs {needed}")
+        return self
+
+
+@contextmanager
+def coco_origin(images: Path, source: str) -> Iterator[Origin]:
+    if not is_description(images):
+        expected = "a folder or zip archive of pictures"
+        with open_files(images, setting="data.images", source=source, expected=expected) as files:
+            yield _local(files)
+        return
+    coco = read_description(images, CocoDescription, setting="data.images", source=source)
+    if archive := _archive(coco):
+        with FileSet(archive) as files:
+            yield _local(files)
+        return
+    with Downloader(coco.transfer) as downloader:
+        yield Origin(
+            lambda photo: fetch_photo(downloader, coco.photo_urls, photo.image_id, photo.check),
+            threads=coco.connections,
+            give_up_after=FAILED_DOWNLOADS_BEFORE_GIVING_UP,
+        )
+
+
+def _archive(coco: CocoDescription) -> Path | None:
+    """The whole zip, if it is asked for or happens to be cached."""
+    if coco.zip and coco.fetch == "zip":
+        return fetch_archive("COCO's photos", coco.zip, coco.transfer)
+    return cached_archive(coco.zip) if coco.zip else None
+
+
+def _local(files: FileSet) -> Origin:
+    """Find each photo at any depth, under its annotated name or its COCO 2014 or 2017 name."""
+    by_name: dict[str, str] = {}
+    for name in sorted(files.names, key=lambda name: name.count("/")):
+        by_name.setdefault(PurePosixPath(name).name.lower(), name)
+
+    def read(photo: Wanted) -> bytes:
+        padded = f"{photo.image_id:012d}.jpg"
+        annotated = PurePosixPath(photo.file_name).name.lower()
+        for candidate in (annotated, f"coco_train2014_{padded}", padded):
+            if name := by_name.get(candidate):
+                data = files.read(name)
+                photo.check(data, files.label(name))
+                return data
+        raise DataError(files.absent(f"{photo.file_name} (or {padded})"))
+
+    return Origin(read)

@@ -1,0 +1,61 @@
+"""What the sources of RefCOCO, RefCOCO+ and RefCOCOg share: all but where the labels come from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ...common.data_config import DataConfig
+from ...common.records import read_record, write_record
+from ...index.table import Labels
+from ...photos.origin import Origin
+from ..common.source import Source
+from .coco_photos import coco_origin
+from .reader import read_labels
+
+RECORD = "official.json"
+_CREDITS = {
+    "refcoco": "RefCOCO, unc partition (Kazemzadeh et al. 2014, Yu et al. 2016)",
+    "refcoco+": "RefCOCO+, unc partition (Kazemzadeh et al. 2014, Yu et al. 2016)",
+    "refcocog": "RefCOCOg (Mao et al. 2016), umd partition (Nagaraja et al. 2016)",
+    "refcocog-google": "RefCOCOg, google partition (Mao et al. 2016)",
+}
+
+
+class RefCocoFamily(Source):
+    id_space = "coco"
+    crop_and_flip = True
+    licence = (
+        "Each photo keeps its own Flickr licence, and most are non-commercial. "
+        "The boxes and expressions are under the terms of their datasets."
+    )
+
+    def __init__(self, data: DataConfig) -> None:
+        super().__init__(data)
+        names = "; ".join(_CREDITS[dataset] for dataset in self.datasets())
+        self.credit = (
+            "Photos and boxes: COCO (Lin et al. 2014). "
+            f"Expressions: written by the players and workers of {names}."
+        )
+
+    def fetch_dataset(self, dataset: str, folder: Path, *, alone: bool) -> bool:
+        """Put one dataset's files in `folder`; return whether they are known to be official."""
+        raise NotImplementedError
+
+    def datasets(self) -> list[str]:
+        return sorted(self.data.datasets)
+
+    def fetch(self, folder: Path) -> None:
+        alone = len(self.datasets()) == 1
+        known = [name for name in self.datasets() if self.fetch_dataset(name, folder, alone=alone)]
+        write_record(folder / RECORD, {"official": known})
+
+    def labels(self, folder: Path) -> Labels:
+        known = read_record(folder / RECORD, "download_refs")["official"]
+        labels = read_labels(folder, self.datasets(), known)
+        # The google partition separates objects, not photos; alone, that is its protocol.
+        return labels._replace(splits_share_pictures=self.datasets() == ["refcocog-google"])
+
+    @contextmanager
+    def origin(self, folder: Path) -> Iterator[Origin]:
+        with coco_origin(self.data.images, self.data.source) as origin:
+            yield origin

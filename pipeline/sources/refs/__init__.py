@@ -1,1 +1,0 @@
-"""Fetches or generates the annotations."""

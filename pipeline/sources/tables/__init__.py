@@ -1,0 +1,1 @@
+"""What the label formats with named columns share."""
