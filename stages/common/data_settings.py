@@ -29,20 +29,6 @@ class DataSettings(Section):
         paths = {key: user_path(value) for key, value in self.data if isinstance(value, Path)}
         return self.data.model_copy(update=paths)
 
-    @property
-    def crop_probability(self) -> float:
-        return self._or_default(self.shards.crop)
-
-    @property
-    def flip_probability(self) -> float:
-        return self._or_default(self.shards.flip)
-
-    def _or_default(self, probability: float | None) -> float:
-        if probability is not None:
-            return probability
-        # The sentence rules know only English and everyday photos.
-        return 0.0 if self.data.source == "custom" else UNSET_PROBABILITY
-
 
 def load_data_settings(path: Path = PARAMS) -> DataSettings:
     values = read_yaml(path)
