@@ -1,5 +1,6 @@
 """A trained model, ready to use."""
 
+import importlib
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,13 +11,14 @@ import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
 
+from . import storage
 from .errors import ModelError, first_line
-from .host import Host
+from .host import Host, ImageSizeError
 from .inference import Request, answer
 from .pictures import PictureSource, open_picture
 from .precision import resolve_precision
 from .preprocessing import Preprocessor, check_phrase
-from .storage import load_model, locate, read_config, read_training, save_model
+from .saved_code import check_same_code, import_storage
 
 
 @dataclass(frozen=True)
@@ -50,26 +52,40 @@ class Grounder:
         precision: str = "auto",
         image_size: int | None = None,
         r: int | None = None,
+        trust_remote_code: bool = False,
     ) -> "Grounder":
         """Load a saved model from a folder or by its hub name, onto the GPU if there is one.
 
-        `precision`, `image_size` and `r` trade accuracy for speed.
+        `precision`, `image_size` and `r` trade accuracy for speed. A model with a user's own host
+        carries its code, which runs only with `trust_remote_code`.
         """
         if image_size is not None and not 16 <= image_size <= 4096:
             raise ModelError(f"image_size is {image_size}, but must be from 16 to 4096")
         if r is not None and r < 0:
             raise ModelError(f"r is {r}, but must be 0 or more")
         device = _usable(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        folder = locate(name)
-        config = read_config(folder)
+        folder = storage.locate(name)
+        code = storage.read_header(folder).code
+        if code and trust_remote_code:
+            reader = import_storage(folder, code)
+        else:
+            check_same_code(folder, code)
+            reader = storage
+        config = reader.read_config(folder)
         tob = config.tob if r is None else config.tob.model_copy(update={"r": r})
         config = config.replace(image_size=image_size or config.image_size, tob=tob)
-        host, tokenizer = load_model(folder, config)
+        try:
+            host, tokenizer = reader.load_model(folder, config)
+        except ImageSizeError as error:  # the caller's, since the saved one was trained with
+            raise ModelError(str(error).removeprefix("model.")) from None
         host.to(device)
-        return cls(host, tokenizer, precision, read_training(folder))
+        return cls(host, tokenizer, precision, storage.read_training(folder))
 
     def save_pretrained(self, folder: str | Path) -> None:
-        save_model(Path(folder), self.host, self.preprocessor.tokenizer, self.training)
+        # A host from a model's own code is saved by that code.
+        package = type(self.host.config).__module__.rpartition(".")[0]
+        writer = importlib.import_module(f"{package}.storage")
+        writer.save_model(Path(folder), self.host, self.preprocessor.tokenizer, self.training)
 
     @overload
     def predict(self, image: PictureSource, phrases: str | Sequence[str]) -> list[Prediction]: ...

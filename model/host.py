@@ -1,7 +1,5 @@
 """The interface between a grounding network and its losses, evaluation and figures."""
 
-import importlib
-import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +8,7 @@ from typing import Self
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from . import hosts
+from .components import HOSTS
 from .config import ModelConfig
 from .coverage import Coverage
 from .cpu_linear import speed_up_linear_layers
@@ -60,18 +58,26 @@ class HostOutput:
     extras: dict[str, Tensor] = field(default_factory=dict)  # for the host's own `box_loss`
 
 
+class ImageSizeError(ModelError):
+    """Its message starts with the name under which the size was given."""
+
+
+def check_image_size(name: str, size: int, patch: int) -> None:
+    if size % patch:
+        fitting = max(1, round(size / patch)) * patch
+        raise ImageSizeError(
+            f"{name}: {size} is no multiple of the encoder's {patch} px patch; "
+            f"did you mean {fitting}?"
+        )
+
+
 class Host(nn.Module, ABC):
     """A grounding network, split where the text first matters."""
 
     def __init__(self, config: ModelConfig, patch: int) -> None:
         """`patch` is the side of a visual token, in pixels."""
         super().__init__()
-        if config.image_size % patch:
-            fitting = max(1, round(config.image_size / patch)) * patch
-            raise ModelError(
-                f"model.image_size: {config.image_size} is no multiple of the encoder's "
-                f"{patch} px patch; did you mean {fitting}?"
-            )
+        check_image_size("model.image_size", config.image_size, patch)
         self.config, self.patch = config, patch
 
     @abstractmethod
@@ -144,19 +150,15 @@ class Host(nn.Module, ABC):
                 vars(module)["gradient_checkpointing"] = enabled
 
 
-def host_names() -> list[str]:
-    return sorted(found.name for found in pkgutil.iter_modules(hosts.__path__))
-
-
 def build_host(config: ModelConfig, encoders: Encoders) -> Host:
     """Each module in `hosts/` is a host, and offers `build(config, encoders)`."""
-    if config.host not in host_names():
-        raise ModelError(f"host {config.host!r} is not one of {', '.join(host_names())}")
-    host = importlib.import_module(f"{hosts.__name__}.{config.host}").build(config, encoders)
+    if config.host not in HOSTS.names():
+        raise ModelError(f"host {config.host!r} is not one of {', '.join(HOSTS.names())}")
+    host = HOSTS.load(config.host).build(config, encoders)
     if config.rival.method != "none" and not any(
         hasattr(m, "rival_layers") for m in host.modules()
     ):
-        raise ModelError(f"model.rival.method: {config.rival.method} needs DINOv2 or CLIP")
+        raise ModelError(f"model.rival.method: {config.rival.method} needs a vision transformer")
     if config.vision_weights and not encoders.checkpoint_was_read:
         raise ModelError("model.vision_weights is for DETR or BEiT-3, and this model has neither")
     speed_up_linear_layers(host)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,8 +11,15 @@ from torch.nn import functional
 
 from .tensors import to_device
 
-MEAN = (0.485, 0.456, 0.406)
-STD = (0.229, 0.224, 0.225)
+
+class Normalisation(NamedTuple):
+    """What an encoder was trained to take from each RGB channel in 0..1, and to divide it by."""
+
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 @dataclass(frozen=True)
@@ -88,9 +95,11 @@ def _unpack(pixels: Tensor, frames: list[Frame], *rest: Any) -> Batch:
     return Batch(pictures, *rest)
 
 
-def normalised_canvases(pictures: Sequence[Picture]) -> list[Tensor]:
+def normalised_canvases(
+    pictures: Sequence[Picture], normalisation: Normalisation = IMAGENET
+) -> list[Tensor]:
     """Each picture as float [3, canvas height, canvas width], with zeros around it."""
-    mean, std = to_device([MEAN, STD], pictures[0].pixels.device)[:, :, None, None]
+    mean, std = to_device(list(normalisation), pictures[0].pixels.device)[:, :, None, None]
     scale, shift = 1 / (255 * std), -mean / std
     canvases = []
     for picture in pictures:

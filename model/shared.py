@@ -1,4 +1,4 @@
-"""What `model` takes from `pipeline.common` to declare settings."""
+"""What `model` takes from `pipeline.common` to declare and store settings."""
 
 from typing import TYPE_CHECKING
 
@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING or __package__ == "model":
     from pipeline.common.components import Components, with_component_settings
     from pipeline.common.schema import Count, Fraction, Section, Weight, Whole, describe_faults
+    from pipeline.common.version import VERSION
 else:
     from ..pipeline.common.components import Components, with_component_settings
     from ..pipeline.common.schema import Count, Fraction, Section, Weight, Whole, describe_faults
+    from ..pipeline.common.version import VERSION
 
 __all__ = [
+    "VERSION",
     "Components",
     "Count",
     "Fraction",

@@ -2,41 +2,53 @@
 
 Encoders are saved by transformers, in folders of their own: it renames weights between
 versions and keeps its own files loadable. Everything else is in model.safetensors.
+
+A model may carry a copy of this module (see `saved_code.py`), on which later releases call
+`read_config(folder)`, `load_model(folder, config)` and `save_model`. Keep those signatures.
 """
 
 import json
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any
 
 from huggingface_hub import snapshot_download
+from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from .components import FullModelConfig
+from .components import HOSTS, FullModelConfig
 from .config import ModelConfig
-from .encoders import Encoders, quiet_transformers
+from .encoders import Encoders, find_family, quiet_transformers
 from .errors import ModelError, first_line
 from .host import Host, build_host
+from .saved_code import CODE, HOW_TO_RUN, missing_files, own_keys, users_files, write_code
+from .shared import VERSION, describe_faults
 
 FORMAT = 1
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 TRAINING = "training.json"
-# Under another value of these, the weights would mean something else even if their shapes fit.
-FIXED_KEYS = (
-    *("host", "vision_encoder", "vision_weights", "text_encoder"),
-    *("decoder", "heads", "box_prior"),
-)
+
+
+class Header(BaseModel):
+    """config.json."""
+
+    format: int
+    tobvg: str = "0.1.0"  # the version that wrote it
+    code: list[Annotated[str, Field(pattern=r"^(hosts|encoders)/[^/\\]+\.py$")]] = []
+    model: dict[str, Any]
 
 
 def save_model(
     folder: Path, host: Host, tokenizer: PreTrainedTokenizerBase, training: dict[str, Any]
 ) -> None:
     """`training` is the record of how, and on which pictures, the model was trained."""
+    vision = host.encoders().get("vision_encoder")
+    code = users_files(host.config.host, find_family(vision.config.model_type) if vision else None)
     folder.mkdir(parents=True, exist_ok=True)
-    # The config marks a whole model, so it goes first and comes last.
+    # Delete config.json first and write it last, so a partial save never loads.
     (folder / CONFIG).unlink(missing_ok=True)
     try:
         with quiet_transformers():
@@ -44,11 +56,29 @@ def save_model(
                 encoder.save_pretrained(folder / role)
             tokenizer.save_pretrained(folder)
         save_file(_own_weights(host), folder / WEIGHTS)
+        if code:
+            write_code(folder, code)
     except Exception as error:  # the Rust writers raise no OSError for a full disk
         raise ModelError(f"cannot write the model to {folder}: {error}") from error
-    (folder / TRAINING).write_text(json.dumps(training) + "\n", encoding="utf-8")
-    config = {"format": FORMAT, "model": host.config.model_dump()}
-    (folder / CONFIG).write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+    record = training | {
+        key: without_paths(training[key]) for key in training.keys() & {"settings"}
+    }
+    (folder / TRAINING).write_text(json.dumps(record) + "\n", encoding="utf-8")
+    settings = without_paths(host.config.model_dump(mode="json", include=own_keys(code)))
+    header = Header(format=FORMAT, tobvg=VERSION, code=code, model=settings)
+    (folder / CONFIG).write_text(header.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def without_paths(value: Any) -> Any:
+    """Settings as they may be shared: of a path outside the workspace, only its last name."""
+    if isinstance(value, dict):
+        return {key: without_paths(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(without_paths, value))
+    # A Windows path takes either slash, and so reads the paths of every system.
+    if isinstance(value, str) and (PureWindowsPath(value).root or value.startswith(("~", ".."))):
+        return PureWindowsPath(value).name or value
+    return value
 
 
 def locate(name: str | Path) -> Path:
@@ -67,18 +97,40 @@ def locate(name: str | Path) -> Path:
         raise ModelError(f"{name} is no folder, and the hub did not supply it: {reason}") from None
 
 
-def read_config(folder: Path) -> ModelConfig:
+def read_header(folder: Path) -> Header:
     path = folder / CONFIG
     if not path.is_file():
         raise ModelError(f"{folder} is not a saved model: it has no {CONFIG}")
     try:
-        saved: dict[str, Any] = json.loads(path.read_bytes())
-        version = saved["format"]
-        config = FullModelConfig.model_validate(saved["model"]) if version == FORMAT else None
+        saved = json.loads(path.read_bytes())
+        header = Header.model_validate(saved) if saved["format"] == FORMAT else None
     except (ValueError, KeyError, TypeError):
         raise ModelError(f"{path} is damaged, or is not a tobvg model's config") from None
-    if config is None:
-        raise ModelError(f"{folder} has format {version}; upgrade tobvg, which reads {FORMAT}")
+    if header is None:
+        raise ModelError(
+            f"{folder} has format {saved['format']}; upgrade tobvg, which reads {FORMAT}"
+        )
+    return header
+
+
+def read_config(folder: Path) -> ModelConfig:
+    """Keys that were added since the model was saved take their defaults."""
+    header = read_header(folder)
+    host = header.model.get("host")
+    faults = [] if host in HOSTS.names() else [f"there is no host {host!r}"]
+    faults += [f"there is no model/{name}" for name in missing_files(header.code)]
+    try:
+        config = FullModelConfig.model_validate(header.model)
+    except ValidationError as error:
+        faults += describe_faults(FullModelConfig, error, "model", suggest=False)
+    if faults:
+        advice = "Upgrade tobvg, or use the workspace that trained it."
+        if header.code:
+            advice = f"It carries its own code, in {folder / CODE}. {HOW_TO_RUN}"
+        raise ModelError(
+            f"{folder} was saved by tobvg {header.tobvg}, and in this one ({VERSION}) "
+            f"{'; '.join(faults)}. {advice}"
+        )
     return config
 
 
@@ -92,15 +144,8 @@ def read_training(folder: Path) -> dict[str, Any]:
 def load_model(
     folder: Path, config: ModelConfig | None = None
 ) -> tuple[Host, PreTrainedTokenizerBase]:
-    """Load a saved model, optionally under another `config` that has the same weights."""
-    saved = read_config(folder)
-    config = config or saved
-    for key in FIXED_KEYS:
-        if getattr(config, key) != getattr(saved, key):
-            raise ModelError(
-                f"{folder} has model.{key}: {getattr(saved, key)}, "
-                f"but the settings say {getattr(config, key)}"
-            )
+    """Load a saved model, optionally under another `config` that has the same architecture."""
+    config = config or read_config(folder)
     encoders = Encoders(config, saved=folder)
     host = build_host(config, encoders)
     try:

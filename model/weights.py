@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from .errors import ModelError, first_line
 
-NOTHING = r"(?!)"
+MATCHES_NOTHING = r"(?!)"
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
@@ -33,17 +33,18 @@ def read_weights(path: Path) -> dict[str, Tensor]:
 
 
 def load_strictly(
-    module: nn.Module, weights: dict[str, Tensor], unused: str, optional: str = NOTHING
+    module: nn.Module, weights: dict[str, Tensor], unused: str, optional: str = MATCHES_NOTHING
 ) -> None:
     """`unused` matches the keys that may be left over, and `optional` those that may be absent."""
     own, source = module.state_dict(), "model.vision_weights: the checkpoint"
-    refuse(f"{source} lacks", own.keys() - weights.keys(), optional)
-    refuse(f"{source} has unused", weights.keys() - own.keys(), unused)
+    refuse_keys(f"{source} lacks", own.keys() - weights.keys(), optional)
+    refuse_keys(f"{source} has unused", weights.keys() - own.keys(), unused)
     shared = own.keys() & weights.keys()
-    refuse(f"{source} has misshapen", (k for k in shared if own[k].shape != weights[k].shape))
+    refuse_keys(f"{source} has misshapen", (k for k in shared if own[k].shape != weights[k].shape))
     module.load_state_dict({key: weights[key] for key in shared}, strict=False)
 
 
-def refuse(fault: str, keys: Iterable[str], expected: str = NOTHING) -> None:
+def refuse_keys(fault: str, keys: Iterable[str], expected: str = MATCHES_NOTHING) -> None:
+    """Raise if there are any `keys` that the pattern `expected` does not match."""
     if found := sorted(key for key in keys if not re.search(expected, key)):
         raise ModelError(f"{fault} weights: {found[0]}, and {len(found) - 1} more")

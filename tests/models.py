@@ -5,9 +5,11 @@ import pytest
 import torch
 from workspaces import ROOT
 
+from model.components import FullLossConfig
 from model.encoders import Encoders
 from model.errors import ModelError
 from model.host import build_host
+from model.objective import Objective
 from model.preprocessing import Preprocessor
 from stages.common.params import flatten, read_yaml, validate
 from stages.settings.full import Settings
@@ -60,3 +62,13 @@ def noise(height, width, seed=0):
 
 def make_batch(preprocessor, shapes=SHAPES, owners=OWNERS, phrases=PHRASES):
     return preprocessor.batch([preprocessor.picture(noise(*s)) for s in shapes], owners, phrases)
+
+
+def make_objective(l1=5.0, beta=0.0, **attbalance):
+    """L1 and 2 x GIoU, with AttBalance if any of its settings is given."""
+    values = {
+        "l1": l1,
+        "smooth_l1_beta": beta,
+        "attbalance": {"enabled": bool(attbalance), **attbalance},
+    }
+    return Objective(FullLossConfig.model_validate(values))

@@ -64,6 +64,7 @@ def copy_workspace(source, target, *, results=True):
     shutil.copytree(
         source,
         target,
+        symlinks=True,
         copy_function=shutil.copyfile,
         ignore=lambda folder, names: skipped if Path(folder) == source else (),
     )

@@ -1,4 +1,8 @@
-"""Supplies a host's transformers encoders and tokenizer: by name, or from a saved model."""
+"""Supplies a host's transformers encoders and tokenizer: by name, or from a saved model.
+
+Each module here is a family of vision encoders. It lists the `MODEL_TYPES` that it runs, as their
+config.json names them, and offers `build(config, encoders)`, which returns a `Trunk`.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -10,19 +14,29 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.utils import cached_file, logging
 
+from ..components import FAMILIES
 from ..config import ModelConfig
 from ..errors import ModelError, first_line
 from ..parts.vocabularies import beit3_tokenizer, word_tokenizer
-from ..weights import read_weights, refuse
+from ..weights import read_weights, refuse_keys
 
 SCRATCH = "scratch:"
 SCRATCH_FOLDER = Path(__file__).parents[1] / "scratch"
-# Pre-training heads, which no host reads.
-HEADS = r"^(cls|classifier|lm_head|vocab_\w+)\.|pooler\.|position_ids$"
+# No host reads these.
+PRETRAINING_HEADS = r"^(cls|classifier|lm_head|vocab_\w+)\.|pooler\.|position_ids$"
+# Or transformers would offer to run the code that a stranger's folder names.
+NO_CODE = {"trust_remote_code": False}
 
 
 def is_pretrained(name: str) -> bool:
     return not name.startswith(SCRATCH)
+
+
+def find_family(model_type: str | None) -> str | None:
+    """The name of the module here that runs this kind of encoder."""
+    # A file of that very name comes first, so that the others are seldom imported.
+    names = sorted(FAMILIES.names(), key=lambda name: name != model_type)
+    return next((name for name in names if model_type in FAMILIES.load(name).MODEL_TYPES), None)
 
 
 def scratch_shape(role: str, name: str) -> dict[str, Any]:
@@ -50,21 +64,30 @@ class Encoders:
         with _loading("text_encoder", source):
             if saved:
                 # A saved model's own config.json is not one of transformers'.
-                self.tokenizer = AutoTokenizer.from_pretrained(source, config=PreTrainedConfig())
+                self.tokenizer = AutoTokenizer.from_pretrained(
+                    source, config=PreTrainedConfig(), **NO_CODE
+                )
             elif source.endswith(".spm"):
                 self.tokenizer = beit3_tokenizer(Path(source))
             elif is_pretrained(source):
-                self.tokenizer = AutoTokenizer.from_pretrained(source)
+                self.tokenizer = AutoTokenizer.from_pretrained(source, **NO_CODE)
             else:
                 self.tokenizer = word_tokenizer(phrases)
+        if self.tokenizer.pad_token is None:
+            raise ModelError(
+                f"model.text_encoder: {source} has no padding token, as BERT's kind do"
+            )
         self.tokenizer.padding_side = "right"
 
-    def require(self, role: str, *kinds: str) -> str:
-        """The encoder's `model_type`, which must be one of `kinds`."""
+    def model_type(self, role: str) -> str | None:
         source = self._source(role)
         with _loading(role, source):
             shape = PreTrainedConfig.get_config_dict(source)[0] if is_pretrained(source) else None
-        kind = (scratch_shape(role, source) if shape is None else shape).get("model_type")
+        return (scratch_shape(role, source) if shape is None else shape).get("model_type")
+
+    def require(self, role: str, *kinds: str) -> str:
+        """The encoder's `model_type`, which must be one of `kinds`."""
+        source, kind = self._source(role), self.model_type(role)
         if kind not in kinds:
             raise ModelError(
                 f"model.{role}: host {self.config.host} needs a {' or '.join(kinds)} model, "
@@ -78,22 +101,33 @@ class Encoders:
         *,
         source: str | None = None,
         kind: Any = AutoModel,
-        unused: str = HEADS,
+        unused: str = PRETRAINING_HEADS,
         **changes: Any,
     ) -> PreTrainedModel:
         """A missing weight is an error, and so is a left-over one that `unused` does not match."""
         source = source or self._source(role)
         if not is_pretrained(source):
-            config = AutoConfig.for_model(**scratch_shape(role, source) | changes)
+            shape = scratch_shape(role, source) | changes
+            with _loading(role, source):
+                config = AutoConfig.for_model(**shape)
             if role == "text_encoder":
                 config.vocab_size = len(self.tokenizer)
             return AutoModel.from_config(config) if kind is AutoModel else kind(config)
         with _loading(role, source):
             encoder, report = kind.from_pretrained(
-                source, dtype=torch.float32, weights_only=True, output_loading_info=True, **changes
+                source,
+                dtype=torch.float32,
+                weights_only=True,
+                output_loading_info=True,
+                # On CUDA it would fetch native kernels from the hub at each train() and eval().
+                use_kernels=False,
+                **NO_CODE,
+                **changes,
             )
-        refuse(f"model.{role}: {source} lacks", report["missing_keys"], "pooler|batches_tracked")
-        refuse(f"model.{role}: {source} has unused", report["unexpected_keys"], unused)
+        refuse_keys(
+            f"model.{role}: {source} lacks", report["missing_keys"], "pooler|batches_tracked"
+        )
+        refuse_keys(f"model.{role}: {source} has unused", report["unexpected_keys"], unused)
         # The loader maps the file; a private copy is aligned like any other tensor, which
         # keeps a resumed run's arithmetic the same, and outlives the file.
         for tensor in (*encoder.parameters(), *encoder.buffers()):

@@ -4,28 +4,26 @@ from collections.abc import Sequence
 
 import torch
 from torch import nn
-from transformers import CLIPTextModelWithProjection, CLIPVisionModel
+from transformers import CLIPTextModelWithProjection
 
 from ..config import ModelConfig
 from ..encoders import Encoders
+from ..encoders.clip import ClipTrunk
 from ..host import Encoded, Host, HostOutput, Plans
-from ..inputs import Batch
+from ..inputs import IMAGENET, Batch
 from ..parts.fusion import RegFusion
 from ..parts.text import load_text_encoder
-from ..parts.trunk import TrunkHost
-from ..parts.vit import ClipTrunk
+from ..parts.trunk import TrunkHost, build_trunk
 
 # One checkpoint holds both towers.
-NOT_VISION = r"^(text_model|text_projection|visual_projection|logit_scale)|position_ids$"
 NOT_TEXT = r"^(vision_model|visual_projection|logit_scale)|position_ids$"
 
 
 class ClipVg(TrunkHost):
     def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
-        encoders.require("vision_encoder", "clip", "clip_vision_model")
         encoders.require("text_encoder", "clip", "clip_text_model")
-        vision = encoders.load("vision_encoder", kind=CLIPVisionModel, unused=NOT_VISION)
-        trunk = ClipTrunk(config, vision)
+        trunk = build_trunk(config, encoders, ClipTrunk)
+        trunk.normalisation = IMAGENET  # as published, and not CLIP's own
         super().__init__(config, trunk)
         self.text_encoder = load_text_encoder(
             config, encoders, kind=CLIPTextModelWithProjection, unused=NOT_TEXT

@@ -32,6 +32,7 @@ class QueryLayer(nn.Module):
     def __init__(self, config: ModelConfig, inner: int) -> None:
         super().__init__()
         width = config.width
+        # Its value and output projections; a lone query needs no others.
         self.own = nn.Sequential(nn.Linear(width, width), nn.Linear(width, width))
         self.attention = SingleQueryAttention(config)
         self.feedforward = feedforward(width, inner, config.dropout)
@@ -41,8 +42,8 @@ class QueryLayer(nn.Module):
 
     def forward(self, state: Tensor, position: Tensor, *memory: Tensor) -> tuple[Tensor, Tensor]:
         state = self.norms[0](state + self.own(state))
-        read, logits = self.attention(state + position, *memory)
-        state = self.norms[1](state + read)
+        attended, logits = self.attention(state + position, *memory)
+        state = self.norms[1](state + attended)
         return self.norms[2](state + self.dropout(self.feedforward(state))), logits
 
 
@@ -111,9 +112,9 @@ class SimVg(Host):
         keys = visual + coverage.average(sine_positions(coverage.patch_boxes, width))
         state, states, logits = torch.zeros_like(query), [], []
         for layer in self.decoder:
-            state, seen = layer(state, query, keys, visual, coverage.valid)
+            state, attention_logits = layer(state, query, keys, visual, coverage.valid)
             states.append(state)
-            logits.append(seen)
+            logits.append(attention_logits)
         decoded, attention = self.decoder_norm(torch.stack(states)), torch.stack(logits)
         extras = {"classes": self.classes(decoded)}
         if self.config.distillation:
@@ -131,10 +132,10 @@ class SimVg(Host):
         if not self.config.distillation:
             return total
         teacher, box = cxcywh_to_xyxy(output.boxes[-1].detach()), output.extras["token_box"]
-        trust = (log_object[-1].detach().exp() * iou(teacher, target_xyxy)).mean()
+        teacher_quality = (log_object[-1].detach().exp() * iou(teacher, target_xyxy)).mean()
         entropy = -at_least_fp32(output.extras["token_classes"]).log_softmax(dim=-1)[0, :, 0]
         from_truth, from_teacher = entropy + loss(box, target_xyxy), entropy + loss(box, teacher)
-        return total + 2 * (1 - trust) * from_truth + trust * from_teacher
+        return total + 2 * (1 - teacher_quality) * from_truth + teacher_quality * from_teacher
 
     def _encode_jointly(
         self, batch: Batch, encoded: Sequence[Encoded], plans: Plans | None
@@ -160,8 +161,8 @@ class SimVg(Host):
         keys, state = words + sine_code(places, words.shape[-1]), torch.zeros_like(words[:, 0])
         for layer in self.generation:
             state, _ = layer(state, self.query, keys, words, valid)
-        strongest = words.masked_fill(~valid.unsqueeze(-1), -torch.inf).amax(dim=1)
-        return self.generation_norm(state) + strongest + self.query
+        max_pooled = words.masked_fill(~valid.unsqueeze(-1), -torch.inf).amax(dim=1)
+        return self.generation_norm(state) + max_pooled + self.query
 
 
 def _shape(config: ModelConfig) -> dict[str, Any]:

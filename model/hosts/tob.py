@@ -1,4 +1,4 @@
-"""The ToB paper's model: DINOv2 with Token Blurring, BERT, and a decoder."""
+"""The ToB paper's model: a vision transformer with Token Blurring, BERT, and a decoder."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
@@ -17,8 +17,8 @@ from ..parts.attention import xavier
 from ..parts.decoder import CascadeDecoder
 from ..parts.stream import Level, check_depth
 from ..parts.text import load_text_encoder, read_text
-from ..parts.trunk import TrunkHost
-from ..parts.vit import Dinov2Trunk
+from ..parts.trunk import TrunkHost, build_trunk
+from ..parts.vit import VitTrunk
 from ..parts.votes import elect, voting_loss
 from ..parts.voting import VotingDecoder
 from ..shared import Count
@@ -37,8 +37,7 @@ class Settings(ModelConfig):
 
 class TobEncoders(TrunkHost):
     def __init__(self, config: Settings, encoders: Encoders) -> None:
-        encoders.require("vision_encoder", "dinov2")
-        trunk = Dinov2Trunk(config, encoders.load("vision_encoder"))
+        trunk = build_trunk(config, encoders, VitTrunk)
         super().__init__(config, trunk)
         self.text_encoder = load_text_encoder(config, encoders)
         self.text_width = self.text_encoder.config.hidden_size
@@ -104,9 +103,9 @@ class VotingTob(TobEncoders):
             projected.append(coverage.adopt(level.coverage, level.gated(projection(each))))
         tokens = torch.stack(projected).mean(dim=0)
         # An earlier layer tells one object from another of its kind better than the last does.
-        looks = coverage.adopt(levels[0].coverage, features[0].detach())
+        appearance = coverage.adopt(levels[0].coverage, features[0].detach())
         votes, scores = self.decoder(
-            tokens, looks, coverage, _standardised(text), batch.token_valid
+            tokens, appearance, coverage, _standardised(text), batch.token_valid
         )
         box, logits = elect(votes, scores, coverage.valid), scores[None, :, None]
         return HostOutput(box[None], logits, coverage, merges, {"votes": votes, "scores": scores})

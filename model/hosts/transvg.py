@@ -1,4 +1,4 @@
-"""TransVG: a ResNet with DETR's encoder, or DINOv2; BERT; the [REG] fusion transformer."""
+"""TransVG: any vision encoder, BERT, and the [REG] fusion transformer."""
 
 from collections.abc import Sequence
 
@@ -8,20 +8,14 @@ from ..config import ModelConfig
 from ..encoders import Encoders
 from ..host import Encoded, Host, HostOutput, Plans
 from ..inputs import Batch
-from ..parts.detr import DetrTrunk
 from ..parts.fusion import RegFusion
 from ..parts.text import load_text_encoder, read_text
-from ..parts.trunk import Trunk, TrunkHost
-from ..parts.vit import Dinov2Trunk
+from ..parts.trunk import TrunkHost, build_trunk
 
 
 class TransVg(TrunkHost):
     def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
-        trunk: Trunk
-        if encoders.require("vision_encoder", "resnet", "detr", "dinov2") == "dinov2":
-            trunk = Dinov2Trunk(config, encoders.load("vision_encoder"))
-        else:
-            trunk = DetrTrunk(config, encoders)
+        trunk = build_trunk(config, encoders)
         super().__init__(config, trunk)
         self.text_encoder = load_text_encoder(config, encoders)
         text_width = self.text_encoder.config.hidden_size

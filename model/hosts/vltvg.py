@@ -10,14 +10,14 @@ from torch.nn import functional
 from ..config import ModelConfig
 from ..coverage import Coverage
 from ..encoders import Encoders
+from ..encoders.resnet import DetrTrunk
 from ..host import Encoded, Host, HostOutput, Plans
 from ..inputs import Batch
 from ..parts.attention import Attention, xavier
 from ..parts.decoder import CascadeDecoder
-from ..parts.detr import DetrTrunk
 from ..parts.positions import sine_code
 from ..parts.text import load_text_encoder, read_text
-from ..parts.trunk import TrunkHost
+from ..parts.trunk import TrunkHost, build_trunk
 from ..tensors import to_device
 
 TEXT_LAYERS = 4
@@ -35,8 +35,8 @@ class Verification(nn.Module):
         self.sigma = nn.Parameter(torch.tensor([0.5]))
 
     def forward(self, cells: Tensor, text: Tensor, text_valid: Tensor) -> Tensor:
-        read = self.text_side(self.attention(cells, text, text, text_valid))
-        cosine = functional.cosine_similarity(read, self.picture_side(cells), dim=-1)
+        attended = self.text_side(self.attention(cells, text, text, text_valid))
+        cosine = functional.cosine_similarity(attended, self.picture_side(cells), dim=-1)
         return (self.scale * torch.exp(-((1 - cosine) ** 2) / (2 * self.sigma**2))).unsqueeze(-1)
 
 
@@ -68,14 +68,16 @@ class ContextEncoder(nn.Module):
         halves = self.attention.key.weight.chunk(2, dim=1)
         for cell, half in zip((places // columns, places % columns), halves, strict=True):
             keys = (half @ table.T.to(half.dtype)).unflatten(0, (heads, head_width))
-            apart = (cell.unsqueeze(2) - cell.unsqueeze(1)).clamp(-self.grid, self.grid) + self.grid
-            terms.append((query @ keys).gather(3, apart.unsqueeze(1).expand(-1, heads, -1, -1)))
+            distance = (cell.unsqueeze(2) - cell.unsqueeze(1)).clamp(
+                -self.grid, self.grid
+            ) + self.grid
+            terms.append((query @ keys).gather(3, distance.unsqueeze(1).expand(-1, heads, -1, -1)))
         return (terms[0] + terms[1]) * head_width**-0.5
 
 
 class Vltvg(TrunkHost):
     def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
-        super().__init__(config, DetrTrunk(config, encoders))
+        super().__init__(config, build_trunk(config, encoders, DetrTrunk))
         self.text_encoder = load_text_encoder(config, encoders)
         text_width = self.text_encoder.config.hidden_size
         self.trunk.attach([self.trunk.depth], text_width)

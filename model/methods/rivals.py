@@ -25,11 +25,14 @@ def plan_tome(keys: Tensor, r: Sequence[int], valid: Tensor | None = None) -> Te
     if valid is not None:
         real[:, 1:] = valid
     in_order, length = plan_merges(keys, keys.new_zeros(batch, count), r, 0.0, real)
-    # Each output is an A survivor (0), holds a B token (1), or is filler (2).
-    kinds = (torch.arange(count, device=keys.device) % 2).expand(batch, count)
-    held = in_order.new_full((batch, length), -1)
-    held = held.scatter_reduce(1, in_order, kinds.masked_fill(~real, -1), "amax") % 3
-    return held.argsort(dim=1, stable=True).argsort(dim=1).gather(1, in_order[:, 1:])
+    # ToB's matching keeps the tokens in order. ToMe's order is by set, so sort the outputs.
+    is_b = (torch.arange(count, device=keys.device) % 2).expand(batch, count)  # [B, 1 + N]
+    unfilled = in_order.new_full((batch, length), -1)  # [B, N after]
+    # 0 for a surviving A token, 1 for an output that holds a B token, -1 for padding.
+    output_set = unfilled.scatter_reduce(1, in_order, is_b.masked_fill(~real, -1), "amax")
+    padding_last = output_set.masked_fill(output_set < 0, 2)
+    new_index = padding_last.argsort(dim=1, stable=True).argsort(dim=1)  # [B, N after]
+    return new_index.gather(1, in_order[:, 1:])
 
 
 @torch.no_grad()

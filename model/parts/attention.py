@@ -9,6 +9,7 @@ from ..tensors import at_least_fp32
 
 
 def xavier(network: nn.Module) -> None:
+    """Xavier-uniform weights and zero biases for every linear layer, as in DETR."""
     for module in network.modules():
         if isinstance(module, nn.Linear):
             nn.init.xavier_uniform_(module.weight)
@@ -71,10 +72,14 @@ class SingleQueryAttention(nn.Module):
         query = query * query.shape[-1] ** -0.5
         query = torch.einsum("bhk,hkd->bhd", query, self.key.weight.unflatten(0, by_head))
         logits = at_least_fp32(query @ keys.mT)
-        shares = self.dropout(logits.masked_fill(~valid.unsqueeze(1), -torch.inf).softmax(dim=-1))
-        mixed = shares @ values
+        probabilities = self.dropout(
+            logits.masked_fill(~valid.unsqueeze(1), -torch.inf).softmax(dim=-1)
+        )
+        mixed = probabilities @ values
         result = torch.einsum("bhd,hkd->bhk", mixed, self.value.weight.unflatten(0, by_head))
-        result = result + shares.sum(dim=-1, keepdim=True) * self.value.bias.unflatten(0, by_head)
+        result = result + probabilities.sum(dim=-1, keepdim=True) * self.value.bias.unflatten(
+            0, by_head
+        )
         return self.output(result.flatten(1)), logits
 
 

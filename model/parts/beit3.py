@@ -10,16 +10,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..inputs import Picture
+from ..inputs import IMAGENET, Picture
 from ..weights import load_strictly
 from .patches import embed_patches, resize_positions
 
-FIRST_POSITION, TEXT_POSITIONS = 2, 1024
+FIRST_POSITION = 2  # as in fairseq, the tables' first two rows are never used
+TEXT_POSITIONS = 1024
 UNUSED = r"^(mlm_head|mim_head)\.|^vision_embed\.mask_token$"
 Pair = tuple[Tensor, Tensor]
 
 
-class TwoWay(nn.Module):
+class Multiway(nn.Module):
     def __init__(self, make: Callable[[], nn.Module]) -> None:
         super().__init__()
         self.A: Any = make()
@@ -29,7 +30,7 @@ class TwoWay(nn.Module):
         return self.A(pair[0]), self.B(pair[1])
 
 
-class Widening(nn.Module):
+class FeedForward(nn.Module):
     def __init__(self, width: int, inner: int) -> None:
         super().__init__()
         self.fc1, self.fc2 = nn.Linear(width, inner), nn.Linear(inner, width)
@@ -44,9 +45,9 @@ class JointAttention(nn.Module):
         super().__init__()
         self.heads = heads
         self.q_proj, self.k_proj, self.v_proj, self.out_proj = (
-            TwoWay(lambda: nn.Linear(width, width)) for _ in range(4)
+            Multiway(lambda: nn.Linear(width, width)) for _ in range(4)
         )
-        self.inner_attn_ln = TwoWay(lambda: nn.LayerNorm(width))
+        self.inner_attn_ln = Multiway(lambda: nn.LayerNorm(width))
 
     def forward(self, pair: Pair, valid: Tensor) -> Pair:
         query, key, value = (
@@ -62,17 +63,17 @@ class MultiwayLayer(nn.Module):
     def __init__(self, width: int, heads: int, inner: int, drop_path: float) -> None:
         super().__init__()
         self.self_attn = JointAttention(width, heads)
-        self.self_attn_layer_norm = TwoWay(lambda: nn.LayerNorm(width))
-        self.ffn = TwoWay(lambda: Widening(width, inner))
-        self.final_layer_norm = TwoWay(lambda: nn.LayerNorm(width))
+        self.self_attn_layer_norm = Multiway(lambda: nn.LayerNorm(width))
+        self.ffn = Multiway(lambda: FeedForward(width, inner))
+        self.final_layer_norm = Multiway(lambda: nn.LayerNorm(width))
         self.drop_path = nn.Dropout(drop_path)
 
     def forward(self, picture: Tensor, text: Tensor, valid: Tensor) -> Pair:
         pair = (picture, text)
-        pair = self._add(pair, self.self_attn(self.self_attn_layer_norm(pair), valid))
-        return self._add(pair, self.ffn(self.final_layer_norm(pair)))
+        pair = self._residual(pair, self.self_attn(self.self_attn_layer_norm(pair), valid))
+        return self._residual(pair, self.ffn(self.final_layer_norm(pair)))
 
-    def _add(self, pair: Pair, change: Pair) -> Pair:
+    def _residual(self, pair: Pair, change: Pair) -> Pair:
         kept = self.drop_path(pair[0].new_ones(len(pair[0]), 1, 1))
         return pair[0] + change[0] * kept, pair[1] + change[1] * kept
 
@@ -87,21 +88,20 @@ class Beit3(nn.Module):
         self.vision_embed.cls_token = nn.Parameter(torch.zeros(1, 1, self.width))
         rows = iter((FIRST_POSITION + 1 + grid**2, TEXT_POSITIONS))
         self.encoder: Any = nn.Module()
-        self.encoder.embed_positions = TwoWay(lambda: nn.Embedding(next(rows), self.width))
+        self.encoder.embed_positions = Multiway(lambda: nn.Embedding(next(rows), self.width))
         self.encoder.layers = nn.ModuleList(
             MultiwayLayer(self.width, shape["heads"], shape["feedforward"], float(rate))
             for rate in torch.linspace(0, shape["drop_path"], depth, device="cpu")
         )
-        self.encoder.layer_norm = TwoWay(lambda: nn.LayerNorm(self.width))
+        self.encoder.layer_norm = Multiway(lambda: nn.LayerNorm(self.width))
         for module in self.modules():
             if isinstance(module, nn.Embedding):
                 nn.init.normal_(module.weight, std=self.width**-0.5)
 
     def embed_pictures(self, pictures: Sequence[Picture]) -> Tensor:
         positions = self.encoder.embed_positions.A.weight[FIRST_POSITION:]
-        return embed_patches(
-            pictures, self.vision_embed.proj, self.vision_embed.cls_token, positions
-        )
+        cls_token = self.vision_embed.cls_token[0] + positions[:1]
+        return embed_patches(pictures, self.vision_embed.proj, cls_token, positions[1:], IMAGENET)
 
     def embed_text(self, token_ids: Tensor, valid: Tensor) -> Tensor:
         positions = self.encoder.embed_positions.B.weight[FIRST_POSITION:][: token_ids.shape[1]]

@@ -10,7 +10,7 @@ from ..methods.attbalance import attention_log_probabilities
 from ..tensors import at_least_fp32, without_autocast
 
 PRIOR_MARGIN = 1e-3
-REFOCUS_ROUNDS, FIRST_FOCUS = 2, 0.35  # the latter as a share of the canvas
+REFOCUS_ROUNDS, INITIAL_EXTENT = 2, 0.35  # the latter as a share of the canvas
 
 
 class BoxHead(nn.Module):
@@ -33,7 +33,7 @@ class BoxHead(nn.Module):
         with without_autocast(queries.device):
             raw = self.output(self.hidden(at_least_fp32(queries)))
             if self.prior and logits is not None:
-                # Stray attention inflates the box. Training must feel that; a prediction need not.
+                # Stray attention inflates the box. The loss should see that; prediction trims it.
                 refocus = 0 if self.training else REFOCUS_ROUNDS
                 raw = raw + attended_box(logits, coverage, refocus).logit(PRIOR_MARGIN)
             return raw.sigmoid()
@@ -44,18 +44,18 @@ def attended_box(logits: Tensor, coverage: Coverage, refocus: int = 0) -> Tensor
 
     Each of `refocus` rounds fades out attention far from the box so far, starting at the peak.
     """
-    moments, log_shares = coverage.moments, attention_log_probabilities(logits, coverage.valid)
+    moments, log_attention = coverage.moments, attention_log_probabilities(logits, coverage.valid)
 
-    def spanned(scores: Tensor) -> Tensor:
+    def box_of(scores: Tensor) -> Tensor:
         shares = scores.softmax(dim=-1)
         return evenly_filled(torch.einsum("sbn,bnk->sbk", shares, moments.to(scores.dtype)))
 
     if not refocus:
-        return spanned(log_shares)
+        return box_of(log_attention)
     places = moments[None, ..., :2]
-    middle = places.take_along_dim(log_shares.argmax(dim=-1)[..., None, None], dim=2).squeeze(2)
-    extent = torch.full_like(middle, FIRST_FOCUS)
+    middle = places.take_along_dim(log_attention.argmax(dim=-1)[..., None, None], dim=2).squeeze(2)
+    extent = torch.full_like(middle, INITIAL_EXTENT)
     for _ in range(refocus):
         distance = (places - middle.unsqueeze(2)) / extent.unsqueeze(2)
-        middle, extent = spanned(log_shares - (distance**4).sum(dim=-1) / 2).split(2, dim=-1)
+        middle, extent = box_of(log_attention - (distance**4).sum(dim=-1) / 2).split(2, dim=-1)
     return torch.cat([middle, extent], dim=-1)

@@ -29,8 +29,8 @@ class Stage(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """`text` and `picture` are each (keys, values, valid)."""
         words = self.text_norm(self.text_attention(query + positions[0], *text)[0])
-        seen, logits = self.picture_attention(words + positions[1], *picture)
-        query = self.picture_norm(query + seen)
+        attended, logits = self.picture_attention(words + positions[1], *picture)
+        query = self.picture_norm(query + attended)
         return self.final_norm(query + self.feedforward(query)), logits
 
 
@@ -53,8 +53,10 @@ class CascadeDecoder(nn.Module):
         query = keys.new_zeros(len(keys), keys.shape[-1])
         queries, logits = [], []
         for stage in self.stages:
-            query, seen = stage(query, self.query_positions, (text, text, text_valid), picture)
+            query, attention_logits = stage(
+                query, self.query_positions, (text, text, text_valid), picture
+            )
             queries.append(query)
-            logits.append(seen)
+            logits.append(attention_logits)
         attention = torch.stack(logits)
         return self.box_head(self.norm(torch.stack(queries)), attention, coverage), attention

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 RANK, REDUCTION = 30, 16
 # From zero, as published, the first channel layer would sit at ReLU(0) and never learn.
-START_SPREAD = 0.02
+INITIAL_STD = 0.02
 
 
 class DynamicLinear(nn.Module):
@@ -14,7 +14,7 @@ class DynamicLinear(nn.Module):
     def __init__(self, text_width: int, inputs: int, outputs: int) -> None:
         super().__init__()
         self.left = nn.Linear(text_width, (inputs + 1) * RANK)
-        self.right = nn.Parameter(torch.randn(RANK, outputs) * START_SPREAD)
+        self.right = nn.Parameter(torch.randn(RANK, outputs) * INITIAL_STD)
 
     def forward(self, rows: Tensor, query: Tensor) -> Tensor:
         matrix = self.left(query).unflatten(-1, (-1, RANK)) @ self.right

@@ -39,16 +39,20 @@ class RegFusion(nn.Module):
         first = [self.token.expand(len(text), 1, -1), *([] if special is None else [special])]
         tokens = torch.cat([*first, text, *(visual for visual, _ in levels)], dim=1)
         leading = tokens.shape[1] - coverage.length
-        placed = (grid(covered) for grid, (_, covered) in zip(self.grids, levels, strict=True))
-        positions = torch.cat([self.positions[:leading].expand(len(text), -1, -1), *placed], dim=1)
-        unplaced = functional.pad(text_valid, (leading - text.shape[1], 0), value=True)
-        valid = torch.cat([unplaced, coverage.valid], dim=1)
+        grid_positions = (
+            grid(covered) for grid, (_, covered) in zip(self.grids, levels, strict=True)
+        )
+        positions = torch.cat(
+            [self.positions[:leading].expand(len(text), -1, -1), *grid_positions], dim=1
+        )
+        leading_valid = functional.pad(text_valid, (leading - text.shape[1], 0), value=True)
+        valid = torch.cat([leading_valid, coverage.valid], dim=1)
         logits = []
         for layer in self.layers:
             rows = 1 if layer is self.layers[-1] else None  # only [REG] is read afterwards
-            tokens, seen = maybe_checkpoint(
+            tokens, attention_logits = maybe_checkpoint(
                 self.gradient_checkpointing, layer, tokens, positions, valid, rows
             )
-            logits.append(seen[..., leading:])
+            logits.append(attention_logits[..., leading:])
         attention = torch.stack(logits)
         return self.box_head(tokens.transpose(0, 1), attention[-1:], coverage), attention, coverage

@@ -9,28 +9,32 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..cpu_linear import linear
-from ..inputs import Picture, normalised_canvases
+from ..inputs import Normalisation, Picture, normalised_canvases
 from ..tensors import pad_rows, without_autocast
 
 
 def embed_patches(
-    pictures: Sequence[Picture], projection: nn.Conv2d, first: Tensor, positions: Tensor
+    pictures: Sequence[Picture],
+    projection: nn.Conv2d,
+    special: Tensor,
+    positions: Tensor,
+    normalisation: Normalisation,
 ) -> Tensor:
-    """A ViT's input [P, 1 + most patches, D]: the `first` token, then the patches row by row.
+    """A ViT's input [P, S + most patches, D]: `special` [S, D], then the patches row by row.
 
-    `positions` [1 + side², D] is resized to each picture's grid.
+    `special` already holds its own positions. `positions` [side², D] is resized to each grid.
     """
     patch = projection.kernel_size[0]
     cut = [
         canvas.unfold(1, patch, patch).unfold(2, patch, patch).permute(1, 2, 0, 3, 4)
-        for canvas in normalised_canvases(pictures)
+        for canvas in normalised_canvases(pictures, normalisation)
     ]
     patches = pad_rows([each.flatten(2).flatten(0, 1) for each in cut])
     tokens = linear(patches, projection.weight.flatten(1), projection.bias)
     grids = [picture.frame.grid(patch) for picture in pictures]
-    resized = {grid: resize_positions(positions[1:], *grid) for grid in dict.fromkeys(grids)}
+    resized = {grid: resize_positions(positions, *grid) for grid in dict.fromkeys(grids)}
     tokens = tokens + pad_rows([resized[grid] for grid in grids])
-    return torch.cat([(first.flatten() + positions[0]).expand(len(tokens), 1, -1), tokens], dim=1)
+    return torch.cat([special.expand(len(tokens), -1, -1), tokens], dim=1)
 
 
 def same_shapes(pictures: Sequence[Picture]) -> Iterator[list[int]]:

@@ -17,7 +17,7 @@ from ..methods.token_blurring import TokenBlurring
 from ..tensors import leading_mask, pad_rows, to_device
 
 # Of a row's tokens, how many each method can remove in one step.
-MOST_MERGES: dict[str, Callable[[int], int]] = {
+MAX_MERGES: dict[str, Callable[[int], int]] = {
     "tob": lambda count: min((count + 1) // 2, count - 1),
     "tome": lambda count: count // 2,
     "toe": lambda count: count - 1 - (count - 1) // TOE_STRIDE,
@@ -38,7 +38,7 @@ class Level:
 
 
 class TokenStream:
-    """Each row holds its special tokens, then `counts[row]` patch tokens, then filler."""
+    """Each row holds its special tokens, then `counts[row]` patch tokens, then batch padding."""
 
     def __init__(
         self, pictures: Sequence[Picture], patch: int, side: int, special: int, plans: Plans | None
@@ -68,8 +68,8 @@ class TokenStream:
     def quotas(self, method: str, r: int) -> list[int]:
         """`r` is stated for the full square; a picture with fewer tokens merges the same share."""
         shares = (int(r * count / self._full_square + 0.5) for count in self._patch_counts)
-        most = MOST_MERGES[method]
-        return [min(share, most(count)) for share, count in zip(shares, self.counts, strict=True)]
+        limit = MAX_MERGES[method]
+        return [min(share, limit(count)) for share, count in zip(shares, self.counts, strict=True)]
 
     def sizes(self) -> Tensor:
         """How many patches each token holds, [B, N]."""

@@ -10,6 +10,12 @@ from ..inputs import Batch
 
 def load_text_encoder(config: ModelConfig, encoders: Encoders, **options: Any) -> Any:
     encoder = encoders.load("text_encoder", **options)
+    reads_text = encoder.main_input_name == "input_ids" and hasattr(encoder.config, "hidden_size")
+    if not reads_text or getattr(encoder.config, "is_encoder_decoder", False):
+        raise ModelError(
+            f"model.text_encoder: {config.text_encoder} is a {encoder.config.model_type} model, "
+            "and not a text encoder such as BERT"
+        )
     longest = getattr(encoder.config, "max_position_embeddings", config.max_text_tokens)
     if config.max_text_tokens > longest:
         raise ModelError(f"model.max_text_tokens: {config.text_encoder} reads at most {longest}")

@@ -6,9 +6,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from ..components import FAMILIES
 from ..config import ModelConfig
+from ..encoders import Encoders, find_family
+from ..errors import ModelError
 from ..host import Encoded, Host, Merge, Plans
-from ..inputs import Batch, Picture
+from ..inputs import IMAGENET, Batch, Normalisation, Picture
 from ..methods.blurring import pair_similarity
 from ..tensors import pad_rows, to_device
 from .stream import Level, TokenStream, blurring_modules
@@ -19,6 +22,7 @@ class Trunk(nn.Module, ABC):
     depth: int
     width: int
     special: int  # leading tokens, such as [CLS], which are never merged or gated
+    normalisation: Normalisation = IMAGENET
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -104,6 +108,19 @@ class Trunk(nn.Module, ABC):
 
     def _stream(self, pictures: Sequence[Picture], plans: Plans | None) -> TokenStream:
         return TokenStream(pictures, self.patch, self.config.image_size, self.special, plans)
+
+
+def build_trunk(config: ModelConfig, encoders: Encoders, kind: type = Trunk) -> Trunk:
+    """The vision encoder, run by its family's file in `encoders/`. The host can use a `kind`."""
+    model_type = encoders.model_type("vision_encoder")
+    family = find_family(model_type)
+    trunk = FAMILIES.load(family).build(config, encoders) if family else None
+    if trunk is None or not isinstance(trunk, kind):
+        raise ModelError(
+            f"model.vision_encoder: host {config.host} cannot use {config.vision_encoder}, whose "
+            f"model_type is {model_type}; docs/hosts.md lists each host's encoders"
+        )
+    return trunk
 
 
 class TrunkHost(Host):

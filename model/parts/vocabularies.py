@@ -8,7 +8,7 @@ from string import ascii_lowercase, digits
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 from transformers import BertTokenizer, PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
-MOST_WORDS = 5000
+MAX_WORDS = 5000
 
 
 def word_tokenizer(phrases: Iterable[str]) -> PreTrainedTokenizerBase:
@@ -21,7 +21,7 @@ def word_tokenizer(phrases: Iterable[str]) -> PreTrainedTokenizerBase:
             backend.normalizer.normalize_str(phrase)
         )
     )
-    words = sorted(counts, key=lambda word: (-counts[word], word))[:MOST_WORDS]
+    words = sorted(counts, key=lambda word: (-counts[word], word))[:MAX_WORDS]
     letters = sorted({*ascii_lowercase, *digits, *"".join(words)})
     special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
     tokens = dict.fromkeys([*special, *letters, *(f"##{letter}" for letter in letters), *words])

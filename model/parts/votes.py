@@ -9,23 +9,25 @@ from ..host import BoxLoss
 from ..methods.attbalance import attention_log_probabilities
 from ..tensors import without_autocast
 
-CENTRE_FOCUS = 8.0  # a token's share in learning a box falls off as exp(-this x distance²)
+CENTRE_FOCUS = 8.0  # a vote's loss weighs exp(-this x its token's squared distance from the centre)
 RANKING_POWER = 4  # the scores should follow each proposal's IoU to this power
-AGREEMENT_SLOPE = 10.0  # around an IoU of 0.5
+AGREEMENT_SLOPE = 10.0  # of the sigmoid, centred on an IoU of 0.5, by which two votes agree
 TINY = 1e-6
 
 
 @torch.no_grad()
 def elect(votes: Tensor, scores: Tensor, valid: Tensor) -> Tensor:
-    """The box [B, 4] that most of the score agrees with, averaged over those who agree."""
+    """Box voting: find the vote that overlaps most of the score, and average those near it."""
     with without_autocast(votes.device):
         corners = boxes.cxcywh_to_xyxy(votes).clamp(0, 1)
         overlap = boxes.iou(corners.unsqueeze(2), corners.unsqueeze(1))
         shares = scores.masked_fill(~valid, -torch.inf).softmax(dim=-1)
         support = (AGREEMENT_SLOPE * (overlap - 0.5)).sigmoid() * shares.unsqueeze(1)
         winner = support.sum(dim=-1).masked_fill(~valid, 0).argmax(dim=-1)
-        backers = support.take_along_dim(winner[:, None, None], dim=1)
-        return boxes.xyxy_to_cxcywh((backers @ corners).squeeze(1) / backers.sum(dim=-1))
+        winner_support = support.take_along_dim(winner[:, None, None], dim=1)
+        return boxes.xyxy_to_cxcywh(
+            (winner_support @ corners).squeeze(1) / winner_support.sum(dim=-1)
+        )
 
 
 def voting_loss(
@@ -35,15 +37,17 @@ def voting_loss(
     inside, target = coverage.box_mask(target_xyxy), target_xyxy.unsqueeze(1)
     centre, size = boxes.xyxy_to_cxcywh(target).split(2, dim=-1)
     distance = (((coverage.moments[..., :2] - centre) / size.clamp_min(TINY)) ** 2).sum(dim=-1)
-    voters = _shares(inside, -CENTRE_FOCUS * distance)
-    each = loss(votes.flatten(0, 1)[None], target.expand_as(votes).flatten(0, 1)).view_as(inside)
+    vote_weights = _softmax_inside(inside, -CENTRE_FOCUS * distance)
+    vote_losses = loss(votes.flatten(0, 1)[None], target.expand_as(votes).flatten(0, 1)).view_as(
+        inside
+    )
 
     iou = boxes.iou(boxes.cxcywh_to_xyxy(votes.detach()).clamp(0, 1), target)
-    deserved = _shares(inside, RANKING_POWER * iou.clamp_min(TINY).log())
-    log_shares = attention_log_probabilities(scores.unsqueeze(1), coverage.valid)
-    return (voters * each - deserved * log_shares).sum(dim=-1)
+    target_probabilities = _softmax_inside(inside, RANKING_POWER * iou.clamp_min(TINY).log())
+    log_probabilities = attention_log_probabilities(scores.unsqueeze(1), coverage.valid)
+    return (vote_weights * vote_losses - target_probabilities * log_probabilities).sum(dim=-1)
 
 
-def _shares(inside: Tensor, log_weights: Tensor) -> Tensor:
+def _softmax_inside(inside: Tensor, log_weights: Tensor) -> Tensor:
     """Weights that sum to 1 over the tokens inside; in logs, so that a tiny box gets them too."""
     return (inside.log().clamp_min(-1e30) + log_weights).softmax(dim=-1)

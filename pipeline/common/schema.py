@@ -29,17 +29,21 @@ def not_a_choice(value: object, choices: list[str]) -> str:
     return f"{value!r} is not one of {', '.join(choices)}; did you mean {nearest(value, choices)}?"
 
 
-def describe_faults(schema: type[BaseModel], error: ValidationError) -> list[str]:
-    """One sentence for each fault, which starts with its dotted key."""
-    return [_describe(schema, fault) for fault in error.errors()]
+def describe_faults(
+    schema: type[BaseModel], error: ValidationError, section: str = "", suggest: bool = True
+) -> list[str]:
+    """One sentence for each fault, which starts with its dotted key, under `section`."""
+    return [_describe(schema, fault, section, suggest) for fault in error.errors()]
 
 
-def _describe(schema: type[BaseModel], fault: Mapping[str, Any]) -> str:
+def _describe(schema: type[BaseModel], fault: Mapping[str, Any], prefix: str, suggest: bool) -> str:
     path = [part for part in fault["loc"] if isinstance(part, str)]
-    key = ".".join(path)
+    key = ".".join(filter(None, [prefix, *path]))
     if fault["type"] == "missing":
         return f"{key} is missing"
     if fault["type"] == "extra_forbidden":
+        if not suggest:
+            return f"{key} is not a setting"
         section: Any = schema
         for part in path[:-1]:
             section = section.model_fields[part].annotation

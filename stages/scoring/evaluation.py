@@ -18,7 +18,12 @@ from stages.settings.full import Settings
 
 
 def evaluate(
-    model: str | Path, shards: Path, settings: Settings, out: Path | None, as_json: bool = False
+    model: str | Path,
+    shards: Path,
+    settings: Settings,
+    out: Path | None,
+    as_json: bool = False,
+    trust_remote_code: bool = False,
 ) -> None:
     """Print the scores and, given `out`, write metrics.json and predictions/ there."""
     splits = [split for split in read_manifest(shards)["splits"] if split != TRAIN]
@@ -30,6 +35,7 @@ def evaluate(
             precision=precision,
             image_size=chosen.image_size,
             r=chosen.r,
+            trust_remote_code=trust_remote_code,
         )
         workers = count_workers(settings.run.workers, accelerator.device)
         results = {

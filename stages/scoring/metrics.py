@@ -39,7 +39,7 @@ def size_classes(true_xyxy: ArrayLike) -> np.ndarray:
 
 
 def split_metrics(
-    lines: Sequence[dict[str, Any]], blind_box: np.ndarray, excluded: int = 0
+    lines: Sequence[dict[str, Any]], blind_box: np.ndarray | None, excluded: int = 0
 ) -> dict[str, float | None]:
     """A score with no expression behind it is None."""
     ious = np.array([line["iou"] for line in lines])
@@ -60,7 +60,9 @@ def split_metrics(
         **{f"acc{threshold}": scored(ious, threshold) for threshold in THRESHOLDS},
         "miou": mean("iou"),
         **{f"acc_{name}": scored(ious[classes == n]) for n, name in enumerate(SIZES)},
-        "acc50_text_blind": scored(box_iou(blind_box * sizes, truths)),
+        "acc50_text_blind": None
+        if blind_box is None
+        else scored(box_iou(blind_box * sizes, truths)),
         "merges_in_box": mean("merges_in_box"),
         "box_share": mean("box_ratio"),
     }

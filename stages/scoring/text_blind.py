@@ -6,27 +6,31 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.shards.catalog import read_catalog
-from pipeline.shards.manifest import TRAIN
+from pipeline.shards.manifest import TRAIN, read_manifest
 from stages.scoring.metrics import box_iou
 
-MOST_TRUTHS, STARTS, REFINED = 20_000, 400, 3
+MAX_TRUTHS = 20_000
+CANDIDATES, HILL_CLIMBS = 400, 3  # true boxes that are tried, and the best of them that are refined
 STRIDES = (0.08, 0.04, 0.02, 0.01)
 MOVES = np.array(list(itertools.product((0, -1, 1), repeat=4)))
 
 
-def text_blind_box(shards: Path) -> np.ndarray:
+def text_blind_box(shards: Path) -> np.ndarray | None:
+    """None for shards that have no training split."""
+    if TRAIN not in read_manifest(shards)["splits"]:
+        return None
     return best_single_box(read_catalog(shards, TRAIN, 0).expressions["box"])
 
 
 def best_single_box(truths: np.ndarray) -> np.ndarray:
     """Search for the relative xyxy box that has IoU above 0.5 with the most of `truths`."""
-    truths = np.random.default_rng(0).permutation(truths.astype(np.float64))[:MOST_TRUTHS]
+    truths = np.random.default_rng(0).permutation(truths.astype(np.float64))[:MAX_TRUTHS]
 
     def hits(boxes: np.ndarray) -> np.ndarray:
         return np.array([np.count_nonzero(box_iou(box, truths) > 0.5) for box in boxes])
 
     found = []
-    for box in truths[np.argsort(-hits(truths[:STARTS]), kind="stable")[:REFINED]]:
+    for box in truths[np.argsort(-hits(truths[:CANDIDATES]), kind="stable")[:HILL_CLIMBS]]:
         for stride in STRIDES:
             # The first move stays put, so a tie ends the climb.
             while best := hits(nearby := np.clip(box + stride * MOVES, 0, 1)).argmax():

@@ -9,15 +9,23 @@ import torch
 from transformers import PreTrainedTokenizerBase
 
 from model.encoders import Encoders
-from model.host import Host, build_host
-from model.storage import load_model, read_training
+from model.host import Host, build_host, check_image_size
+from model.objective import Objective
+from model.storage import read_training
+from model.warm_start import warm_start
 from pipeline.shards.catalog import Catalog
+from stages.common.errors import UsageError
 from stages.common.inputs import user_path
 from stages.scoring.seen import add_pictures
-from stages.settings.full import UNTRAINED, Settings
+from stages.settings.full import Settings
 from stages.training.checkpoints import MODEL
 from stages.training.identity import library_versions, shards_hash
 from stages.training.plan import labelled_rows
+
+CHECKED_PICTURES = 1000
+UNKNOWN_TOKEN_SHARE = 1 / 3  # from which a phrase counts as unreadable
+UNREADABLE_PHRASE_SHARE = 0.05  # above which training stops
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def starting_model(
@@ -28,13 +36,16 @@ def starting_model(
     config = settings.architecture()
     torch.manual_seed(train.seed)
     seen = []
-    if checkpoint or train.init_from.name != UNTRAINED.name:
+    init_from = settings.model_files()["train.init_from"]
+    if checkpoint or init_from:
         folder = checkpoint / MODEL if checkpoint else user_path(train.init_from)
-        host, tokenizer = load_model(folder, config)
+        host, tokenizer = warm_start(folder, config)
         seen = read_training(folder).get("pictures", [])
     else:
         encoders = Encoders(config, phrases=_phrases(catalog))
         host, tokenizer = build_host(config, encoders), encoders.tokenizer
+    spread = list(_phrases(catalog, stride=max(1, len(catalog.samples) // CHECKED_PICTURES)))
+    check_readable(tokenizer, spread, host.config.text_encoder)
     rows = labelled_rows(catalog, train.label_fraction, train.seed)
     used = np.unique(catalog.expressions["sample"][rows])
     record = {
@@ -52,11 +63,33 @@ def check_model(settings: Settings) -> Host:
     """Build the model as training will, so that a setting that does not fit it is found now."""
     config = settings.architecture()
     if folder := settings.model_files()["train.init_from"]:
-        return load_model(user_path(folder), config)[0]
-    return build_host(config, Encoders(config))
+        host = warm_start(user_path(folder), config)[0]
+    else:
+        host = build_host(config, Encoders(config))
+    if settings.evaluate.image_size:
+        check_image_size("evaluate.image_size", settings.evaluate.image_size, host.patch)
+    Objective(settings.loss)  # refuses a term whose file is incomplete
+    return host
 
 
-def _phrases(catalog: Catalog) -> Iterator[str]:
-    for sample in range(len(catalog.samples)):
+def check_readable(tokenizer: PreTrainedTokenizerBase, phrases: list[str], encoder: str) -> None:
+    """Phrases that become unknown tokens cannot be told apart, so training would only guess."""
+    encoded = tokenizer(phrases, add_special_tokens=False, split_special_tokens=True, verbose=False)
+    unreadable = [
+        phrase
+        for phrase, ids in zip(phrases, encoded["input_ids"], strict=True)
+        if ids.count(tokenizer.unk_token_id) >= UNKNOWN_TOKEN_SHARE * len(ids)
+    ]
+    if len(unreadable) > UNREADABLE_PHRASE_SHARE * len(phrases):
+        raise UsageError(
+            f"model.text_encoder: {encoder} does not know the words of "
+            f"{len(unreadable) / len(phrases):.0%} of the training phrases, such as "
+            f"{unreadable[0][:40]!r}. This one reads over 50 languages:\n"
+            f"  tobvg preset --set model.text_encoder={MULTILINGUAL_ENCODER}"
+        )
+
+
+def _phrases(catalog: Catalog, stride: int = 1) -> Iterator[str]:
+    for sample in range(0, len(catalog.samples), stride):
         for ref in catalog.load(sample)[1]["refs"]:
             yield from (sentence["text"] for sentence in ref["sentences"])

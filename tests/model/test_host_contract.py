@@ -2,14 +2,14 @@
 
 import pytest
 import torch
-from models import OWNERS, PHRASES, SHAPES, make_batch, make_host, unsettle
+from models import OWNERS, PHRASES, SHAPES, make_batch, make_host, make_objective, unsettle
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from model import MomentumModel, boxes
-from model.host import host_names, merges_in_box
+from model.components import HOSTS
+from model.host import merges_in_box
 from model.methods.attbalance import attention_log_probabilities
-from model.objective import AttBalanceConfig, Objective
 from model.storage import load_model, save_model
 
 TARGETS = torch.tensor([[0.3, 0.3, 0.6, 0.7], [0.5, 0.4, 0.6, 0.5]]).repeat(2, 1)
@@ -19,11 +19,12 @@ VOTING = {"decoder": "voting", "stages": 1, "heads": 1, "loss__attbalance__layer
 CASES = [
     *(
         (name, changes)
-        for name in host_names()
+        for name in HOSTS.names()
         for changes in ({}, {"tob__enabled": False}, {"padding": "keep", "box_prior": "none"})
     ),
     ("transvg", {"vision_encoder": "scratch:dinov2-tiny", "tob__layers": [2, 3]}),
     ("simvg", {"padding": "stretch", "tob__layers": [1, 2], "distillation": False}),
+    ("tob", {"vision_encoder": "scratch:clip-vision-tiny", **TOME}),
     ("clipvg", {"tob__layers": [1, 2]}),
     ("vltvg", {"encoder_layers": 2, "tob__layers": [1, 2]}),
     ("tob", VOTING),
@@ -40,8 +41,8 @@ def case(request):
 
 
 def loss_of(host, output, momentum_logits=None):
-    objective = Objective(5, 2, 0, AttBalanceConfig(1, True, True, True, 2))
-    return objective(host, output, TARGETS, boxes.area(TARGETS), momentum_logits)[0]
+    objective = make_objective(layers=2)
+    return objective(host, output, TARGETS, boxes.area(TARGETS), momentum_logits).total
 
 
 def test_shapes(case):
@@ -179,7 +180,7 @@ def test_a_step_reads_nothing_back_and_leaves_nothing_on_the_cpu(case):
     meta = torch.device("meta")
     host.to(meta)
     output = host(batch.to(meta))
-    objective = Objective(5, 2, 0, AttBalanceConfig(1, True, True, True, 2))
+    objective = make_objective(layers=2)
     targets = TARGETS.to(meta)
-    loss, _ = objective(host, output, targets, boxes.area(targets), output.attention_logits)
+    loss = objective(host, output, targets, boxes.area(targets), output.attention_logits).total
     assert loss.device == meta

@@ -4,11 +4,10 @@ import math
 
 import pytest
 import torch
-from models import make_batch, make_host, unsettle
+from models import make_batch, make_host, make_objective, unsettle
 from torch.nn import functional
 
 from model import boxes
-from model.objective import Objective
 from model.parts.dynamic_attention import DynamicAttention
 from model.parts.positions import sine_code
 
@@ -67,7 +66,7 @@ def test_qrnets_dynamic_attention():
 
 def test_simvgs_distillation_weight():
     host, preprocessor = make_host("simvg-tiny")
-    output, loss = unsettle(host)(make_batch(preprocessor)), Objective(5, 2, 0, None).box_loss
+    output, loss = unsettle(host)(make_batch(preprocessor)), make_objective().box_loss
     truth = torch.tensor([[0.1, 0.1, 0.8, 0.9]]).repeat(4, 1)
 
     def term(classes, box, target):

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from models import make_batch, make_host, unsettle
+from models import make_batch, make_host, make_objective, unsettle
 
 from model import MomentumModel, attbalance_loss, boxes
-from model.objective import AttBalanceConfig, Objective
+from stages.training.figures import pass_figures
 
 TARGETS = torch.tensor(
     [[0.1, 0.2, 0.5, 0.9], [0.5, 0.1, 0.6, 0.3], [0, 0, 1, 1], [0.3, 0.3, 0.8, 0.7]]
@@ -34,14 +34,15 @@ def test_the_box_loss_sums_every_stage(host_and_batch, beta):
             for gap in (box - boxes.xyxy_to_cxcywh(target)).abs():
                 expected += 5 * (gap - beta / 2 if gap >= beta else gap**2 / (2 * beta))
             expected += 2 * (1 - boxes.generalised_iou(boxes.cxcywh_to_xyxy(box), target))
-    loss, _ = Objective(5, 2, beta, None)(host, output, TARGETS, RATIOS)
+    loss = make_objective(beta=beta)(host, output, TARGETS, RATIOS).total
     assert loss.item() == pytest.approx(expected.item() / 4, rel=1e-5)
 
 
 def test_the_difficulty_weight_comes_from_the_given_box_ratio(host_and_batch):
     host, batch = host_and_batch
-    objective = Objective(5, 2, 0, AttBalanceConfig(1, True, True, True, layers=2))
-    _, figures = objective(host, host(batch), TARGETS, torch.ones(4))
+    objective = make_objective(layers=2)
+    output = host(batch)
+    figures = pass_figures(objective(host, output, TARGETS, torch.ones(4)), output, TARGETS)
     assert figures["difficulty/objective"] == 1
     assert [name for name in figures if name.startswith("rho")] == ["rho/layer2", "rho/layer3"]
 
@@ -52,7 +53,7 @@ def test_each_term_reaches_what_it_should_and_no_further(host_and_batch):
     unsettle(host)
     output = host(batch)
     trained = {name for name, weight in host.named_parameters() if weight.requires_grad}
-    assert reached(host, Objective(5, 2, 0, None)(host, output, TARGETS, RATIOS)[0]) == trained
+    assert reached(host, make_objective()(host, output, TARGETS, RATIOS).total) == trained
 
     loss = attbalance_loss(
         output.attention_logits,
@@ -83,6 +84,5 @@ def test_the_other_map_is_the_mean_of_the_heads_softmaxes(host_and_batch):
     output = host(batch)
     logits = output.attention_logits[-1].masked_fill(~output.coverage.valid[:, None], -torch.inf)
     mass = (logits.softmax(-1).mean(1) * output.coverage.box_mask(TARGETS)).sum(-1)
-    balance = AttBalanceConfig(1, True, True, True, layers=1, map="probabilities")
-    _, figures = Objective(5, 2, 0, balance)(host, output, TARGETS, RATIOS)
-    assert figures["loss/rac"].item() == pytest.approx(-2 * mass.log().mean().item(), rel=1e-5)
+    loss = make_objective(layers=1, map="probabilities")(host, output, TARGETS, RATIOS)
+    assert loss.attbalance.rac.item() == pytest.approx(-2 * mass.log().mean().item(), rel=1e-5)

@@ -134,7 +134,7 @@ def test_padding_is_not_computed_and_each_picture_merges_the_same_share():
 
 def test_a_four_by_three_picture_at_518_px_has_1036_tokens(pretrained):
     preprocessor = pretrained[1]
-    full = replace(preprocessor, config=replace(preprocessor.config, image_size=518))
+    full = replace(preprocessor, config=preprocessor.config.replace(image_size=518))
     assert full.frame(640, 480).grid(14) == (28, 37)
 
 
@@ -195,7 +195,11 @@ def test_sine_positions_by_hand():
     [
         ({"image_size": 70}, "model.image_size: 70 .* did you mean 72"),
         ({"tob__layers": [9]}, "model.tob.layers: 9"),
-        ({"vision_encoder": "scratch:bert-tiny"}, "needs a dinov2 model"),
+        ({"vision_encoder": "scratch:bert-tiny"}, "host tob cannot use .* docs/hosts.md"),
+        ({"vision_encoder": "scratch:resnet-tiny", "tob__layers": [1]}, "host tob cannot use"),
+        ({"text_encoder": "scratch:dinov2-tiny"}, "is a dinov2 model, and not a text encoder"),
+        ({"text_encoder": "scratch:resnet-tiny"}, "is a resnet model, and not a text encoder"),
+        ({"text_encoder": "scratch:beit3-tiny"}, "model.text_encoder: cannot load"),
         ({"vision_encoder": "/no/such/folder"}, "model.vision_encoder: cannot load /no/such"),
     ],
 )

@@ -4,12 +4,11 @@ import math
 
 import pytest
 import torch
-from models import make_batch, make_host, settings_for, unsettle
+from models import make_batch, make_host, make_objective, settings_for, unsettle
 
 from model import boxes
 from model.coverage import Coverage
 from model.inputs import Frame, patch_boxes
-from model.objective import Objective
 from model.parts.votes import elect, voting_loss
 from model.parts.voting import VotingDecoder
 from stages.common.errors import UsageError
@@ -70,7 +69,7 @@ def test_the_loss_by_hand():
     target = torch.tensor([[0, 0, 2 / 3, 1]])
     votes = torch.tensor([[[1 / 3, 0.5, 2 / 3, 1], [1 / 3, 0.5, 1 / 3, 1], [0.9, 0.9, 0.1, 0.1]]])
     scores = torch.tensor([[0.5, 0.25, 0.25]]).log()
-    loss = voting_loss(votes, scores, coverage, target, Objective(3, 2, 0, None).box_loss)
+    loss = voting_loss(votes, scores, coverage, target, make_objective(l1=3.0).box_loss)
     proposing = (0 + 3 * (1 / 3) + 2 * 0.5) / 2
     ranking = 16 / 17 * math.log(2) + 1 / 17 * math.log(4)  # IoUs of 1 and 1/2, to the fourth
     assert loss.item() == pytest.approx(proposing + ranking, abs=1e-5)
@@ -78,14 +77,14 @@ def test_the_loss_by_hand():
 
 def test_it_fits_a_batch_and_a_box_inside_one_patch_gives_finite_gradients():
     host, preprocessor = make_host(decoder="voting")
-    batch, objective = make_batch(preprocessor), Objective(5, 2, 0, None)
+    batch, objective = make_batch(preprocessor), make_objective()
     targets = torch.tensor([[0.0, 0.1, 0.4, 0.6], [0.5, 0.3, 1, 1]]).repeat(2, 1)
     targets[3] = torch.tensor([0.501, 0.501, 0.502, 0.502])
     optimizer = torch.optim.Adam(host.parameters(), 3e-3)
     for _ in range(60):
         output = host(batch)
         optimizer.zero_grad()
-        objective(host, output, targets, boxes.area(targets))[0].backward()
+        objective(host, output, targets, boxes.area(targets)).total.backward()
         optimizer.step()
     assert boxes.iou(boxes.cxcywh_to_xyxy(output.boxes[-1]), targets)[:3].min() > 0.5
 

@@ -17,14 +17,15 @@ def imported_by(file):
     for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
+        # `model` reaches `pipeline` both as its neighbour and, when installed, through `tobvg`.
+        elif isinstance(node, ast.ImportFrom) and node.level <= package.count(".") + 1:
             base = resolve_name("." * node.level + (node.module or ""), package)
             yield base
             yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
 def closure(module):
-    """Every project file that `module` can load. Packages export lazily, so add only themselves."""
+    """Every project file that `module` can load. The top packages export lazily."""
     found, waiting = set(), [module]
     while waiting:
         name = waiting.pop()
@@ -32,5 +33,5 @@ def closure(module):
         if file and file not in found:
             found.add(file)
             waiting += [name.rpartition(".")[0]] if "." in name else []
-            waiting += [] if file.name == "__init__.py" else imported_by(file)
+            waiting += [] if name in ("model", "pipeline") else imported_by(file)
     return {file.relative_to(ROOT).as_posix() for file in found}

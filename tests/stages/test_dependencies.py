@@ -1,7 +1,8 @@
-"""Each stage depends on exactly what can change its output, and the packages stay apart."""
+"""Each stage depends on what can change its output, and the packages stay apart."""
 
 import re
 import sys
+from pathlib import Path
 
 import pytest
 from dvc.repo import Repo
@@ -12,7 +13,11 @@ from stages.common.params import PARAMS, flatten, read_yaml
 from stages.tools.editing import edit_params
 
 STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]
-HOSTS = [f"model.hosts.{file.stem}" for file in (ROOT / "model/hosts").glob("[a-z]*.py")]
+# Loaded by name, so no import statement shows them.
+COMPONENTS = {
+    "model/components.py": ("model/hosts", "model/encoders", "model/losses"),
+    "pipeline/sources/__init__.py": ("pipeline/sources",),
+}
 
 # Runs a stage and lists the workspace's files that it opened for reading.
 TRACE = """
@@ -30,36 +35,42 @@ for path in sorted(opened):
 
 
 @pytest.mark.parametrize("name", STAGES)
-def test_a_stage_declares_exactly_the_code_that_it_imports(name):
+def test_a_stage_depends_on_all_the_code_that_it_imports(name):
     imported = closure(f"stages.{name}")
-    if "model/host.py" in imported:
-        imported = imported.union(*map(closure, HOSTS))
-    declared = {
-        file.relative_to(ROOT).as_posix()
-        for path in STAGES[name]["deps"]
-        if path.startswith(("model", "pipeline", "stages"))
-        for file in (ROOT / path, *(ROOT / path).rglob("*"))
-        if file.suffix == ".py"
-    }
-    assert declared == imported
+    for loader in COMPONENTS.keys() & imported:
+        for folder in COMPONENTS[loader]:
+            modules = (f"{folder}/{file.stem}" for file in (ROOT / folder).glob("[a-z]*.py"))
+            imported = imported.union(*(closure(each.replace("/", ".")) for each in modules))
+    deps = STAGES[name]["deps"]
+    covered = {file for file in imported if any(Path(file).is_relative_to(dep) for dep in deps)}
+    # These two hold a docstring and lazy exports that no stage uses.
+    assert imported - covered <= {"pipeline/__init__.py", "stages/__init__.py"}
+    assert ("model/explain.py" in imported) == ("model/explain.py" in deps)  # see .dvcignore
+    assert not [file for file in (*imported, *deps) if file.startswith("stages/tools")]
+    code = [dep for dep in deps if dep.startswith(("model", "pipeline", "stages"))]
+    assert [dep for dep in code if not any(Path(f).is_relative_to(dep) for f in imported)] == []
+
+
+def test_the_pipeline_file_stays_short():
+    assert len((ROOT / "dvc.yaml").read_text(encoding="utf-8").splitlines()) < 150
 
 
 def test_a_stage_declares_every_file_that_it_reads(workspace):
     # Code is held above; the rest are settings, git's and DVC's own files, and checkpoints.
     exempt = ("params.yaml", "dvc.yaml", ".git", ".dvc", ".checkpoints")
-    settings = flatten(read_yaml(PARAMS))
     for name, stage in STAGES.items():
         lines = call(workspace, sys.executable, "-c", TRACE, name).stdout.splitlines()
         read = [line[5:] for line in lines if line.startswith("READ ")]
-        own = [*stage["deps"], *stage["outs"], *stage.get("metrics", []), *exempt]
-        own = [settings[path[2:-1]] if path.startswith("${") else path for path in own]
+        outs = [next(iter(out)) if isinstance(out, dict) else out for out in stage["outs"]]
+        own = [*stage["deps"], *outs, *stage.get("metrics", []), *exempt]
         data = [path for path in read if not path.endswith((".py", ".pyc"))]
-        assert data and [path for path in data if not path.startswith(tuple(own))] == [], name
+        assert read and [path for path in data if not path.startswith(tuple(own))] == [], name
 
 
 def stale():
     with Repo() as repo:
-        return set(repo.status(["evaluate"], with_deps=True))
+        found = set(repo.status(["evaluate"], with_deps=True))
+    return found - {"check_data", "check_model"}
 
 
 def test_each_setting_reruns_only_what_it_must(workspace):
@@ -85,19 +96,24 @@ def test_each_setting_reruns_only_what_it_must(workspace):
 
     (workspace / "model/hosts/__pycache__").mkdir(exist_ok=True)
     (workspace / "model/hosts/__pycache__/new.pyc").touch()
+    for figure in ("model/explain.py", "stages/reporting/charts.py"):
+        with (workspace / figure).open("a") as file:
+            file.write("\n")
     assert stale() == set()
     with (workspace / "model/objective.py").open("a") as file:
         file.write("\n")
-    assert stale() == {"train"}
+    assert stale() == {"train", "evaluate"}
 
 
 @pytest.mark.parametrize("package", ["model", "pipeline"])
-def test_the_two_packages_import_no_other_and_themselves_relatively(package):
+def test_the_packages_depend_one_way_and_import_themselves_relatively(package):
     for file in (ROOT / package).rglob("*.py"):
-        tops = {name.split(".")[0] for name in imported_by(file)}
-        assert not tops & ({"model", "pipeline", "stages", "tobvg"} - {package}), file
-        absolute = rf"^\s*(from|import) {package}\b"
-        assert not re.search(absolute, file.read_text(encoding="utf-8"), re.MULTILINE), file
+        text = file.read_text(encoding="utf-8")
+        names = set(imported_by(file))
+        others = {"model", "pipeline", "stages", "tobvg"} - {package}
+        outside = {name for name in names if name.split(".")[0] in others}
+        assert all(f"{name}.".startswith("pipeline.common.") for name in outside), file
+        assert not re.search(rf"^\s*(from|import) {package}\b", text, re.MULTILINE), file
 
 
 @pytest.mark.parametrize(

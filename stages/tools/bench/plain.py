@@ -11,7 +11,7 @@ from PIL import Image, ImageEnhance
 from torch import Tensor, nn
 
 from model.encoders import Encoders
-from model.inputs import MEAN, STD
+from model.inputs import IMAGENET
 from model.precision import autocast
 
 CROP_SHORT_SIDES, SMALLEST_CROP, LARGEST_CROP = (400, 500, 600), 384, 600
@@ -79,7 +79,7 @@ def augment_with_pillow(jpeg: bytes, phrase: str, side: int, rng: random.Random)
 
 def on_square(image: Image.Image, side: int) -> Tensor:
     pixels = torch.from_numpy(np.array(image)).permute(2, 0, 1).contiguous().float().div(255)
-    mean, std = torch.tensor([MEAN, STD])[:, :, None, None]
+    mean, std = torch.tensor(IMAGENET)[:, :, None, None]
     canvas = torch.zeros(3, side, side)
     canvas[:, : image.height, : image.width] = pixels.sub_(mean).div_(std)
     return canvas

@@ -1,0 +1,89 @@
+"""What earlier releases stored opens whole, and gives what it gave then."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from workspaces import ROOT, read_json
+
+from model.errors import ModelError
+from model.grounder import Grounder
+from pipeline import open_shards
+from pipeline.shards.verify import verify_shards
+from stages.common.params import PARAMS, flatten, read_yaml
+from stages.settings.full import load_settings
+from stages.tools.editing import edit_params, resolve, setting_keys
+
+FROZEN = ROOT / "tests/fixtures/format-1"
+EXPECTED = read_json(FROZEN / "expected.json")
+
+
+def boxes_of(folder):
+    grounder = Grounder.from_pretrained(folder, device="cpu")
+    samples = open_shards(FROZEN / "shards", "demo-test")
+    return [grounder.predict(each["image"], each["text"])[0].bbox_xyxy for each in samples]
+
+
+@pytest.mark.parametrize("split", EXPECTED["samples"])
+def test_shards(split):
+    verify_shards(FROZEN / "shards")
+    found = [
+        [each["image_id"], each["text"], each["bbox_xyxy"]]
+        for view in range(2 if split == "train" else 1)
+        for each in open_shards(FROZEN / "shards", split, view=view, shuffle=False)
+    ]
+    assert found == EXPECTED["samples"][split]
+
+
+@pytest.mark.parametrize("kind", EXPECTED["boxes"])
+def test_a_saved_model_gives_the_same_boxes_also_when_saved_again(kind, tmp_path):
+    Grounder.from_pretrained(FROZEN / "models" / kind).save_pretrained(tmp_path)
+    for folder in (FROZEN / "models" / kind, tmp_path):
+        np.testing.assert_allclose(boxes_of(folder), EXPECTED["boxes"][kind], atol=0.01)
+
+
+def test_settings_keep_their_values_and_gain_the_new_keys(tmp_path):
+    path = Path(shutil.copy(FROZEN / "params.yaml", tmp_path))
+    stored = flatten(read_yaml(path))
+    assert stored.items() <= flatten(load_settings(path).model_dump(mode="json")).items()
+    edit_params(path, resolve(stored, []))
+    completed = flatten(read_yaml(path))
+    assert stored.items() <= completed.items() and set(completed) == set(setting_keys())
+
+
+def test_a_checkpoint_resumes_to_the_same_boxes(workspace, train):
+    shutil.rmtree("data/shards")
+    shutil.copytree(FROZEN / "shards", "data/shards")
+    shutil.copytree(FROZEN / "checkpoint", ".checkpoints/old")
+    shutil.copyfile(FROZEN / "checkpoint-params.yaml", PARAMS)
+    train("train.resume_from=.checkpoints/old", "train.epochs=2", "train.keep=last")
+    expected = EXPECTED["boxes_after_a_second_epoch"]
+    assert np.abs(np.subtract(expected, EXPECTED["boxes"]["tob"])).max() > 1
+    np.testing.assert_allclose(boxes_of(Path("results/model")), expected, atol=0.25)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"temperature": 2}, "saved by tobvg 9.1.* model.temperature is not a setting"),
+        ({"tob": {"schedule": []}}, "saved by tobvg 9.1.* model.tob.schedule is not a setting"),
+        ({"host": "future"}, "saved by tobvg 9.1.* there is no host 'future'"),
+        ({"padding": "mirror"}, "saved by tobvg 9.1.* model.padding: 'mirror' is not one of"),
+    ],
+)
+def test_what_a_later_version_wrote_is_named(tmp_path, change, message):
+    saved = read_json(FROZEN / "models/tob/config.json")
+    later = saved | {"tobvg": "9.1", "model": saved["model"] | change}
+    (tmp_path / "config.json").write_text(json.dumps(later))
+    with pytest.raises(ModelError, match=message):
+        Grounder.from_pretrained(tmp_path)
+
+
+def test_a_key_that_a_saved_model_lacks_takes_its_default(tmp_path):
+    folder = shutil.copytree(FROZEN / "models/tob", tmp_path / "model")
+    saved = read_json(folder / "config.json")
+    del saved["model"]["decoder"], saved["model"]["rival"], saved["model"]["tob"]["pooling"]
+    (folder / "config.json").write_text(json.dumps(saved))
+    np.testing.assert_allclose(boxes_of(folder), EXPECTED["boxes"]["tob"], atol=0.01)
