@@ -113,14 +113,14 @@ class Trunk(nn.Module, ABC):
 def build_trunk(config: ModelConfig, encoders: Encoders, kind: type = Trunk) -> Trunk:
     """The vision encoder, run by its family's file in `encoders/`. The host can use a `kind`."""
     model_type = encoders.model_type("vision_encoder")
-    family = find_family(model_type)
-    trunk = FAMILIES.load(family).build(config, encoders) if family else None
-    if trunk is None or not isinstance(trunk, kind):
-        raise ModelError(
-            f"model.vision_encoder: host {config.host} cannot use {config.vision_encoder}, whose "
-            f"model_type is {model_type}; docs/hosts.md lists each host's encoders"
-        )
-    return trunk
+    if family := find_family(model_type):
+        trunk: Trunk = FAMILIES.load(family).build(config, encoders)
+        if issubclass(type(trunk), kind):
+            return trunk
+    raise ModelError(
+        f"model.vision_encoder: host {config.host} cannot use {config.vision_encoder}, whose "
+        f"model_type is {model_type}; docs/hosts.md lists each host's encoders"
+    )
 
 
 class TrunkHost(Host):

@@ -16,7 +16,7 @@ STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]
 # Loaded by name, so no import statement shows them.
 COMPONENTS = {
     "model/components.py": ("model/hosts", "model/encoders", "model/losses"),
-    "pipeline/sources/__init__.py": ("pipeline/sources",),
+    "pipeline/sources/__init__.py": ("pipeline/sources", "pipeline/sources/formats"),
 }
 
 # Runs a stage and lists the workspace's files that it opened for reading.

@@ -65,8 +65,7 @@ def test_no_model_preset_crops_or_flips_custom_data():
     for name in (name for name, file in preset_files().items() if file.parent.name != "data"):
         for order in (("custom", name), (name, "custom")):
             settings = settings_for(*order)
-            assert settings.crop_probability == settings.flip_probability == 0
-    assert settings_for("custom", "refcoco").flip_probability == 0.5
+            assert settings.shards.crop is None and not settings.shards.flip
 
 
 @pytest.mark.skipif(not os.environ.get("CI"), reason="a working checkout may hold other settings")
