@@ -1,46 +1,80 @@
-"""Turn a picture file's bytes into the pixels that a viewer shows."""
+"""The one decoder: a picture file's bytes become upright 8-bit sRGB, to train on or to predict."""
 
 import hashlib
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+import numpy as np
+from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, ImageOps
 
+from .bit_depth import to_eight_bits
+from .colour import needs_conversion, to_srgb
 from .errors import DataError
+from .jpeg import END_OF_IMAGE, START_OF_IMAGE, lacks_only_end_marker
+from .tiff import TIFF_SIGNATURES, first_page, needs_tifffile, read_bands
 
 MAX_PIXELS = 100_000_000
 # Named, so that a stray EPS or PDF is never handed to an outside program.
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF", "PPM")
+JPEG_FORMATS = ("JPEG", "MPO")  # Pillow calls a JPEG with a preview or depth map behind it MPO.
+PNG_BIT_DEPTH_OFFSET = 24
+
+register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 def decode_picture(data: bytes, name: str) -> Image.Image:
-    """Return the picture upright and in RGB, with any transparency laid over white."""
-    too_large = f"{name} is over the limit of {MAX_PIXELS // 1_000_000} megapixels"
-    try:
-        picture = _open(data)
-        if picture.width * picture.height > MAX_PIXELS:
-            raise DataError(f"{too_large} ({picture.width} x {picture.height})")
-        picture.load()
+    """The picture upright, in sRGB, without metadata, and with any transparency laid over white."""
+    return decode_reduced(data, name, None)
+
+
+def decode_reduced(data: bytes, name: str, max_side: int | None) -> Image.Image:
+    """As `decode_picture`, at `reduced_size`. A JPEG is never decoded at full size for that."""
+    with _naming_faults(name):
+        picture = _load(data, name, max_side)
         ImageOps.exif_transpose(picture, in_place=True)
-        return _to_rgb(picture)
-    except DataError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise DataError(too_large) from error
-    except Image.UnidentifiedImageError as error:
-        raise DataError(f"{name} is not a readable picture ({', '.join(FORMATS)})") from error
-    except Exception as error:  # Pillow's decoders raise many types for damaged input.
-        raise DataError(f"{name} is a corrupt picture: {error}") from error
+        picture = to_srgb(picture)
+    picture.info = {}
+    return picture
+
+
+def normalise_picture(picture: Image.Image, name: str) -> Image.Image:
+    """As `decode_picture`, for a picture that the caller opened. That one is left unchanged."""
+    with _naming_faults(name):
+        _check_size(*picture.size, name)
+        picture.load()
+        if _orientation(picture) != 1:  # or it would copy every picture
+            picture = ImageOps.exif_transpose(picture)
+        return to_srgb(picture)
+
+
+def reduced_size(width: int, height: int, max_side: int | None) -> tuple[int, int]:
+    if max_side is None or max(width, height) <= max_side:
+        return width, height
+    scale = max_side / max(width, height)
+    return max(1, round(width * scale)), max(1, round(height * scale))
 
 
 def is_plain_jpeg(data: bytes) -> bool:
-    """Whether this is an RGB JPEG with no EXIF rotation, so any reader sees the same pixels."""
+    """Whether this is an upright sRGB JPEG, which shows the same pixels without its metadata."""
     try:
-        picture = _open(data)
-        orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
+        picture = open_stored(data)
+        is_rgb_jpeg = picture.format in JPEG_FORMATS and picture.mode == "RGB"
+        return is_rgb_jpeg and _orientation(picture) == 1 and not needs_conversion(picture)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return False
-    return picture.format == "JPEG" and picture.mode == "RGB" and orientation == 1
+
+
+def exif_orientation(data: bytes) -> int:
+    """The EXIF orientation, 1 to 8, that `decode_picture` applies. 1 if there is none to read."""
+    try:
+        if data.startswith(TIFF_SIGNATURES):
+            return int(first_page(data).tags.valueof("Orientation", 1))
+        return _orientation(open_stored(data))
+    except (OSError, ValueError, SyntaxError, IndexError, Image.DecompressionBombError):
+        return 1
 
 
 def content_id(data: bytes) -> int:
@@ -48,17 +82,92 @@ def content_id(data: bytes) -> int:
     return int(hashlib.sha256(data).hexdigest()[:13], 16)
 
 
-def _open(data: bytes) -> Image.Image:
+def open_stored(data: bytes) -> Image.Image:
+    """The file as Pillow opens it: not yet decoded, turned or converted."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS decides.
         return Image.open(io.BytesIO(data), formats=FORMATS)
 
 
-def _to_rgb(picture: Image.Image) -> Image.Image:
-    if picture.mode.startswith("I"):
-        # Pillow clips 16-bit grey at 255, which would turn nearly all of it white.
-        picture = picture.convert("I").point(lambda value: value / 257).convert("L")
-    if picture.has_transparency_data:
-        white = Image.new("RGBA", picture.size, "white")
-        picture = Image.alpha_composite(white, picture.convert("RGBA"))
-    return picture if picture.mode == "RGB" else picture.convert("RGB")
+def _load(data: bytes, name: str, max_side: int | None) -> Image.Image:
+    """The decoded pixels, with the orientation and the profile that are still to be applied."""
+    if data.startswith(TIFF_SIGNATURES) and needs_tifffile(page := first_page(data)):
+        _check_size(page.imagewidth, page.imagelength, name)
+        return _reduce(read_bands(page, name), max_side)
+    picture = open_stored(data)
+    _check_size(*picture.size, name)
+    if _has_deep_colour(picture, data):
+        return _reduce(_read_deep_colour(picture, data), max_side)
+    try:
+        return _reduce(picture, max_side)
+    except OSError:
+        if data.startswith(START_OF_IMAGE) and lacks_only_end_marker(data):
+            return _reduce(open_stored(data + END_OF_IMAGE), max_side)
+        raise
+
+
+def _reduce(picture: Image.Image, max_side: int | None) -> Image.Image:
+    if picture.format not in JPEG_FORMATS:
+        picture.load()  # which turns a TIFF, and so may swap its sides
+    size = reduced_size(*picture.size, max_side)
+    if size == picture.size:
+        picture.load()
+        return picture
+    # A JPEG is decoded at 1/2, 1/4 or 1/8, where its last pixel may reach past the picture.
+    _, extent = picture.draft(None, size) or (None, None)
+    if picture.mode not in ("RGB", "L", "CMYK") or picture.has_transparency_data:
+        picture = to_srgb(picture)
+    return picture.resize(size, Image.Resampling.BICUBIC, box=extent)
+
+
+def _has_deep_colour(picture: Image.Image, data: bytes) -> bool:
+    """Of 16-bit colour Pillow keeps only the high byte, which may be nearly empty."""
+    if picture.mode not in ("RGB", "RGBA"):
+        return False
+    if picture.format == "PPM":
+        arguments = picture.tile[0].args  # type: ignore[attr-defined]
+        return isinstance(arguments, tuple) and arguments[-1] > 255  # the header's maximum
+    return picture.format == "PNG" and data[PNG_BIT_DEPTH_OFFSET] == 16
+
+
+def _read_deep_colour(header: Image.Image, data: bytes) -> Image.Image:
+    import cv2  # slow to import, and seldom needed
+
+    bgra = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if bgra is None:
+        raise OSError("its pixels cannot be decoded")
+    picture = to_eight_bits(bgra[..., 2::-1], alpha=bgra[..., 3] if bgra.shape[2] == 4 else None)
+    header.getexif()  # which finds a PNG's EXIF even behind its pixels
+    picture.info = {key: value for key, value in header.info.items() if key != "transparency"}
+    return picture
+
+
+def _orientation(picture: Image.Image) -> int:
+    orientation = picture.getexif().get(ExifTags.Base.Orientation)
+    return int(orientation) if orientation in range(1, 9) else 1  # type: ignore[arg-type]
+
+
+def _check_size(width: int, height: int, name: str) -> None:
+    if width * height > MAX_PIXELS:
+        raise DataError(f"{_too_large(name)} ({width} x {height})")
+    if not width * height:
+        raise DataError(f"{name} has no pixels")
+
+
+def _too_large(name: str) -> str:
+    return f"{name} is over the limit of {MAX_PIXELS // 1_000_000} megapixels"
+
+
+@contextmanager
+def _naming_faults(name: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise DataError(_too_large(name)) from error
+    except Image.UnidentifiedImageError as error:
+        known = ", ".join(FORMATS)
+        raise DataError(f"{name} cannot be read as a picture: it is none of {known}") from error
+    except Exception as error:  # The decoders raise many types for damaged input.
+        raise DataError(f"{name} is a corrupt picture: {error}") from error

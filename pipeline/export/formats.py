@@ -9,6 +9,7 @@ from typing import Any
 
 from ..common.atomic import atomic_folder
 from ..common.errors import DataError
+from ..common.jpeg import strip_metadata
 from ..common.progress import progress
 from ..shards.files import Root
 from ..shards.manifest import PLAIN_NAME, TRAIN, list_shards, read_manifest
@@ -62,7 +63,7 @@ def _copy_pictures(
         suffix = f"_view{view}_{parts[image_id]}" if view else ""
         parts[image_id] += 1
         name = f"{prefix}{image_id:012d}{suffix}.jpg"
-        (folder / name).write_bytes(jpeg)
+        (folder / name).write_bytes(strip_metadata(jpeg))  # Older shards kept it.
         yield name, record
 
 

@@ -18,6 +18,7 @@ from webdataset import TarWriter
 from ..augment.views import Recipe, Record, augment_sample
 from ..common.errors import DataError
 from ..common.files import file_digest
+from ..common.jpeg import strip_metadata
 from ..common.pictures import decode_picture, is_plain_jpeg
 from ..photos.store import PhotoStore
 from .plan import ShardPlan, plain_name, seeded_generator
@@ -81,9 +82,9 @@ class ShardWriter:
         name, image_id = rows[0]["file_name"], rows[0]["image_id"]
         data = self.photos.read(image_id)
         record = _original_record(rows, data, view)
-        plain = is_plain_jpeg(data)
+        plain = strip_metadata(data) if is_plain_jpeg(data) else None
         if view == 0 and plain:
-            return [(data, record)]
+            return [(plain, record)]
         picture = decode_picture(data, name)
         if max(picture.size) > LONGEST_JPEG_SIDE:
             raise DataError(f"{name} has a side over {LONGEST_JPEG_SIDE:,} pixels, JPEG's limit.")
@@ -93,7 +94,7 @@ class ShardWriter:
             return [(_encode(original, ORIGINAL_QUALITY), record)]
         rng = seeded_generator(self.seed, "view", view, image_id)
         return [
-            (data if plain and pixels is original else _encode(pixels, VIEW_QUALITY), described)
+            (plain if plain and pixels is original else _encode(pixels, VIEW_QUALITY), described)
             for pixels, described in augment_sample(original, record, self.recipe, rng)
         ]
 

@@ -51,18 +51,17 @@ def _verify(arguments: argparse.Namespace) -> None:
 def _show(arguments: argparse.Namespace) -> None:
     if not 1 <= arguments.count <= LARGEST_SHEET:
         raise UsageError(f"--count must be from 1 to {LARGEST_SHEET}.")
-    if arguments.out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise UsageError(f"--out must be a .png or .jpg file, not {arguments.out}.")
     from pipeline.export.contact_sheet import draw_contact_sheet
     from pipeline.shards.manifest import count_views, read_manifest
     from pipeline.shards.stream import open_samples
+    from stages.tools.output_pictures import check_output, save_output
 
+    check_output(arguments.out)
     manifest = read_manifest(arguments.root)
     split = arguments.split or next(iter(manifest["splits"]))
     view = min(1, count_views(manifest, split) - 1) if arguments.view is None else arguments.view
     samples = list(islice(open_samples(arguments.root, split, view=view), arguments.count))
-    arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    draw_contact_sheet(samples).save(arguments.out)
+    save_output(draw_contact_sheet(samples), arguments.out)
     print(f"Drew {len(samples)} samples of {split}, view {view}, in {arguments.out}")
 
 
