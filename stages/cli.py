@@ -4,6 +4,7 @@ import argparse
 import importlib
 import pkgutil
 
+from pipeline.common.version import VERSION
 from stages.common.errors import run
 from stages.tools import commands
 
@@ -12,6 +13,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         prog="tobvg", description="Given a picture and a phrase, find the box."
     )
+    parser.add_argument("--version", action="version", version=f"tobvg {VERSION}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for found in pkgutil.iter_modules(commands.__path__):
         command = importlib.import_module(f"{commands.__name__}.{found.name}")

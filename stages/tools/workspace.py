@@ -1,17 +1,26 @@
 """Creates a workspace, and keeps a user's data out of its git history."""
 
+import json
 import re
 import shutil
-import subprocess
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from stages.common.errors import UsageError
 from stages.common.params import PARAMS, flatten, read_yaml
 from stages.common.paths import CODE_ROOT
+from stages.common.release import (
+    PACKAGES,
+    RECORD,
+    Release,
+    code_files,
+    is_source_tree,
+    read_release,
+)
 from stages.tools.editing import edit_params, resolve
+from stages.tools.git import check_git, commit, ensure_author, git, staged_ids
 
-PACKAGES = ("model", "pipeline", "stages")
-FILES = ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/.gitignore")
+IGNORE_FILES = (".gitignore", ".dvcignore", ".dvc/.gitignore")
 # Written here and not copied: a checkout's own may name the user's remotes.
 DVC_CONFIG = """\
 [core]
@@ -29,32 +38,41 @@ def check_unused(folder: Path) -> None:
 
 def create_workspace(folder: Path) -> None:
     check_unused(folder)
-    if not shutil.which("git"):
-        raise UsageError("git is not installed, and DVC needs it")
-    (folder / ".dvc").mkdir(parents=True)
-    for package in PACKAGES:
-        skip = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(CODE_ROOT / package, folder / package, ignore=skip)
-    for name in FILES:
-        shutil.copyfile(CODE_ROOT / name, folder / name)
+    check_git()
+    names = copy_code(folder)
+    write_demo_params(folder / PARAMS)
     (folder / ".dvc" / "config").write_text(DVC_CONFIG, encoding="utf-8")
-    # A checkout's own settings may have moved on; a new workspace starts on the demo.
-    current = flatten(read_yaml(folder / PARAMS))
-    edit_params(folder / PARAMS, resolve(current, ["demo", "tob-tiny"], ["train.init_from=null"]))
     git(folder, "init", "--quiet")
-    git(folder, "add", ".")
-    # DVC's experiments need a first commit, and an author for their own.
-    for key, stand_in in (("user.name", "tobvg"), ("user.email", "tobvg@localhost")):
-        if not git(folder, "config", "--default", "", "--get", key):
-            git(folder, "config", key, stand_in)
-    git(folder, "commit", "--quiet", "--message", "Start a tobvg workspace")
+    # Forced, because a user's global ignore file may name a folder such as data/.
+    git(folder, "add", "--force", ".")
+    release = read_release(CODE_ROOT)
+    # A copy of a workspace keeps that one's record, so its edits are still known to be edits.
+    if is_source_tree(CODE_ROOT):
+        release = replace(release, files=staged_ids(folder, names))
+    (folder / RECORD).write_text(as_record(release), encoding="utf-8")
+    git(folder, "add", "--force", RECORD)
+    ensure_author(folder)
+    commit(folder, "Start a tobvg workspace")  # DVC's experiments need a first commit
 
 
-def git(folder: Path, *arguments: str) -> str:
-    done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        raise UsageError(f"git {arguments[0]} failed: {done.stderr.strip()}")
-    return done.stdout.strip()
+def copy_code(folder: Path) -> list[str]:
+    """Copy the files that an upgrade merges line by line, and return their names."""
+    names = [*code_files(CODE_ROOT), *IGNORE_FILES]
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(CODE_ROOT / name, folder / name)
+    return names
+
+
+def write_demo_params(path: Path) -> None:
+    """The code's params.yaml, set back to the demo: a checkout's own settings may have moved on."""
+    shutil.copyfile(CODE_ROOT / PARAMS, path)
+    current = flatten(read_yaml(path))
+    edit_params(path, resolve(current, ["demo", "tob-tiny"], ["train.init_from=null"]))
+
+
+def as_record(release: Release) -> str:
+    return json.dumps(asdict(release), indent=1) + "\n"
 
 
 def ignore_in_git(path: Path) -> None:

@@ -1,0 +1,1 @@
+"""`tobvg upgrade`: merges the installed code into a workspace."""
