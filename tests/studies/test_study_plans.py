@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 
 import pytest
 import torch
@@ -15,13 +16,16 @@ from model.host import build_host
 from model.preprocessing import Preprocessor
 from stages.common.errors import UsageError
 from stages.common.params import flatten, read_yaml, validate
+from stages.presets import library
 from stages.presets.library import model_presets
 from stages.settings.full import Settings
 from stages.tools.editing import nest, resolve
 from stages.tools.studies.files import read_study, study_files
-from stages.tools.studies.plan import nearest_recipe, plan_study
+from stages.tools.studies.plan import plan_study
+from stages.tools.studies.running import _notes
 from stages.tools.studies.summary import summarise
 from stages.tools.studies.writing import as_csv, as_markdown
+from stages.tools.upgrading.settings import nearest_presets
 
 PAPER_STUDIES = [name for name in study_files() if name.startswith(("tob-", "attbalance-"))]
 
@@ -52,6 +56,7 @@ def test_every_row_gives_valid_settings_of_its_own_at_every_size(name):
     assert ran == {row.name for row in read_study(study_files()[name]).rows}
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_every_rows_miniature_can_be_built_and_run():
     models = {
@@ -121,7 +126,54 @@ def test_simvg_is_left_out_until_it_has_weights(tmp_path):
 @pytest.mark.parametrize("preset", model_presets())
 def test_a_preset_is_recognised_under_a_changed_schedule(preset):
     short = ["train.epochs=3", "train.batch_size=40", "train.lr=0.001"]
-    assert nearest_recipe(settings("refcocog", preset, changes=short)) == [preset]
+    assert nearest_presets(settings("refcocog", preset, changes=short)) == ["refcocog", preset]
+
+
+@pytest.fixture
+def add_preset(tmp_path, monkeypatch):
+    monkeypatch.setattr(library, "FOLDER", shutil.copytree(library.FOLDER, tmp_path / "presets"))
+    return lambda name, text: (library.FOLDER / f"{name}.yaml").write_text(f"about: mine\n{text}")
+
+
+def test_the_size_is_the_one_that_the_recorded_preset_states(add_preset):
+    add_preset("models/laptop", "extends: tob-small")
+    assert plan("gates", "laptop").size == "small"
+    assert plan("gates", "tob", changes=["model.vision_encoder=scratch:dinov2-tiny"]).size == "full"
+    add_preset("models/bare-tiny", "model: {width: 64}")
+    with pytest.raises(UsageError, match=r"add `size: .* to .*bare-tiny\.yaml"):
+        plan("gates", "bare-tiny")
+    for record in ("[]", "[demo, renamed]"):
+        with pytest.raises(UsageError, match="--set presets="):
+            plan("gates", changes=[f"presets={record}"])
+
+
+def test_a_modifier_reaches_the_rows_that_it_was_written_for(add_preset):
+    add_preset("modifiers/short", "train: {epochs: 2}")
+    found = plan("attbalance-hosts", "custom", "vltvg-r50", "vltvg-last-layer", "short")
+    rows = by_row(found)
+    assert {row["train.epochs"] for row in rows.values()} == {2}
+    layers = {name: row["loss.attbalance.layers"] for name, row in rows.items()}
+    assert (layers["VLTVG + AttBalance"], layers["VLTVG R101 + AttBalance"]) == (1, 1)
+    assert layers["TransVG + AttBalance"] == 4
+    assert not rows["VLTVG"]["loss.attbalance.enabled"]
+    assert "TransVG" in found.not_carried["vltvg-last-layer"]
+
+
+def test_another_host_decoder_or_method_stays_out_of_a_papers_rows():
+    parts = ["model.decoder=voting", "model.rival.method=tome", "model.rival.r=2"]
+    parts += ["model.rival.layers=1"]
+    untouched = by_row(plan("tob-hosts"))["Baseline"]
+    for changes in (parts, ["model.host=transvg", "model.width=32"]):
+        found = plan("tob-hosts", changes=changes)
+        assert by_row(found)["Baseline"] == untouched
+        assert f"Your {changes[0].partition('=')[0]} does not reach any row." in _notes(found)
+    assert by_row(plan("methods", changes=parts))["neither"]["model.decoder"] == "voting"
+
+
+def test_the_notes_hold_no_path_outside_the_workspace(tmp_path):
+    own = [f"data.annotations={tmp_path}", f"train.init_from={tmp_path}"]
+    notes = " ".join(_notes(plan("gates", "custom", assignments=own)))
+    assert tmp_path.name in notes and str(tmp_path.parent) not in notes
 
 
 @pytest.mark.parametrize(

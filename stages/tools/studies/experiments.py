@@ -23,11 +23,13 @@ from stages.common.errors import UsageError
 from stages.common.params import PARAMS, flatten, read_yaml
 from stages.common.paths import METRICS, STUDIES
 from stages.scoring.metrics import Scores
+from stages.tools.git import git
 from stages.tools.studies.inputs import Inputs
 from stages.tools.studies.plan import Run
-from stages.tools.workspace import git
 
 RUNS = STUDIES / "runs"
+AFTER_SHARDS = ("stages.train", "stages.evaluate")
+POLL_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,14 @@ class Experiment:
     def log(self) -> Path:
         return RUNS / f"{self.key}.log"
 
+    @property
+    def error_file(self) -> Path:
+        """Where a stage that stops at a user's mistake leaves its message."""
+        return RUNS / f"{self.key}.error"
+
     def reason(self) -> str:
-        errors = re.findall(r"^error: (.*)", self.log.read_text(encoding="utf-8"), re.MULTILINE)
-        return "; ".join([*errors[-1:], f"see {self.log}"])
+        said = [self.error_file.read_text(encoding="utf-8")] if self.error_file.exists() else []
+        return "; ".join([*said, f"see {self.log}"])
 
     def scores(self) -> Scores | None:
         """Copied out of DVC, so that a table outlives `dvc exp remove` and `dvc gc`."""
@@ -81,7 +88,7 @@ class Queue:
         self.waiting = list({each.key: each for each in experiments if not each.scores()}.values())
         self.failed: list[Experiment] = []
         self._starting, self._stopping = Lock(), False
-        self._processes: list[subprocess.Popen[str]] = []
+        self._processes: list[subprocess.Popen[bytes]] = []
 
     def run(self, jobs: int) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -95,19 +102,14 @@ class Queue:
                 self._stopping = True
 
     def _run(self, experiment: Experiment) -> None:
-        with experiment.log.open("w", buffering=1, encoding="utf-8") as log:
-            # DVC stashes the workspace as a run starts, and the next run can reuse its shards.
-            with self._starting:
-                if self._stopping:
-                    return
-                process = self._start(experiment)
-                assert process.stdout
-                for line in process.stdout:
-                    log.write(line)
-                    if line.startswith("Running stage 'train'"):
-                        break
-            log.writelines(process.stdout)
-            process.wait()
+        # DVC stashes the workspace as a run starts, and the next run can reuse its shards.
+        with self._starting:
+            if self._stopping:
+                return
+            process = self._start(experiment)
+            while process.poll() is None and not _stage_processes(process.pid, AFTER_SHARDS):
+                time.sleep(POLL_SECONDS)
+        process.wait()
         if self._stopping:
             return
         with self._starting:
@@ -116,45 +118,55 @@ class Queue:
             self.failed.append(experiment)
         print(f"{'Done' if scores else 'Failed'}: {experiment.name}", flush=True)
 
-    def _start(self, experiment: Experiment) -> subprocess.Popen[str]:
+    def _start(self, experiment: Experiment) -> subprocess.Popen[bytes]:
         settings = experiment.run.settings
         if Inputs().key(settings) != experiment.key:
             raise UsageError("the code or data changed during the study, so rows would not compare")
         current = flatten(read_yaml(PARAMS))
         changes = [
-            f"--set-param={key}={json.dumps(value, ensure_ascii=False)}"
+            # "++" adds a key that params.yaml lacks.
+            f"--set-param=++{key}={json.dumps(value, ensure_ascii=False)}"
             for key, value in settings.items()
-            if value != current[key]
+            if key not in current or value != current[key]
         ]
         command = ["--wait-for-lock", "exp", "run", "evaluate", "--temp", "--name", experiment.name]
         place = f"{len(self._processes) + 1}/{len(self.waiting)}"
         print(f"Starting {place}: {experiment.name}, logged in {experiment.log}", flush=True)
-        # The stages name `python` and `accelerate`, which must be this environment's.
+        # The stages name `python`, which must be this environment's.
         path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-        self._processes.append(
-            subprocess.Popen(
-                [sys.executable, "-m", "dvc", *command, *changes],
-                env=os.environ | {"PATH": path},
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
+        experiment.error_file.unlink(missing_ok=True)
+        own = {"PATH": path, "TOBVG_ERROR_FILE": str(experiment.error_file.resolve())}
+        with experiment.log.open("wb") as log:
+            self._processes.append(
+                subprocess.Popen(
+                    [sys.executable, "-m", "dvc", *command, *changes],
+                    env=os.environ | own,
+                    stdout=log,
+                    stderr=subprocess.STDOUT,
+                )
             )
-        )
         return self._processes[-1]
 
     def _interrupt(self) -> None:
         self._stopping = True
         print("Stopping; the same command carries on.", flush=True)
         while alive := [each for each in self._processes if each.poll() is None]:
-            for process in alive:
-                _stop_stage(process.pid)
+            # Only the stages are signalled, so that they save first and DVC then clears up.
+            for stage in (
+                each for run in alive for each in _stage_processes(run.pid, ("stages.",))
+            ):
+                with suppress(psutil.NoSuchProcess):
+                    stage.terminate()
             time.sleep(1)
 
 
-def _stop_stage(dvc_pid: int) -> None:
-    """Only the stage is signalled, so that it saves first and DVC then clears up."""
+def _stage_processes(dvc_pid: int, modules: tuple[str, ...]) -> list[psutil.Process]:
+    """The processes under DVC that run a module whose name starts like one of `modules`."""
+    found = []
     with suppress(psutil.NoSuchProcess):
         for child in psutil.Process(dvc_pid).children(recursive=True):
-            words = child.cmdline()
-            if "launch" not in words and any(word.startswith("stages.") for word in words):
-                child.terminate()
+            with suppress(psutil.Error):
+                words = child.cmdline()
+                if "launch" not in words and any(word.startswith(modules) for word in words):
+                    found.append(child)
+    return found

@@ -1,7 +1,7 @@
 """Finds and checks study files."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -9,12 +9,12 @@ from pipeline.common.schema import Section, not_a_choice
 from stages.common.errors import UsageError
 from stages.common.params import read_yaml, validate
 from stages.common.paths import CODE_ROOT
+from stages.presets.library import Size
 from stages.reporting.papers import PAPERS, read_papers
 from stages.scoring.metrics import METRICS
 from stages.tools.editing import setting_keys
 
 TABLES = CODE_ROOT / "stages/studies/tables"
-Size = Literal["tiny", "small", "full"]
 Figures = list[float | None]  # one for each of the study's splits
 
 

@@ -1,16 +1,21 @@
 """Names a run after all that can change its scores, so that a table never mixes in a stale one."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
 from pipeline.common.files import file_digest
 from stages.common.errors import UsageError
+from stages.common.inputs import user_path
 from stages.common.params import read_yaml
+from stages.common.release import PACKAGES
 from stages.tools.editing import ENCODER_KEYS, PATH_KEYS
-from stages.tools.workspace import PACKAGES, git
+from stages.tools.git import git_names
 from stages.training.identity import files_under, fingerprint
 
 PIPELINE = Path("dvc.yaml")
+UNSCORED_STAGES = {"check_data", "check_model", "report"}
+LARGEST_READ_BYTES = 32 * 2**20  # more data than this is known by its sizes and dates
 
 
 class Inputs:
@@ -18,29 +23,40 @@ class Inputs:
 
     def __init__(self) -> None:
         stages = read_yaml(PIPELINE)["stages"]
-        paths = {path for name in stages.keys() - {"report"} for path in stages[name]["deps"]}
+        paths = {path for name in stages.keys() - UNSCORED_STAGES for path in stages[name]["deps"]}
         self.code = sorted(path for path in paths if path.startswith(PACKAGES))
         self._states: dict[str, str] = {}
 
     def key(self, settings: dict[str, Any]) -> str:
-        paths = [str(PIPELINE), *self.code, *(settings[key] for key in (*PATH_KEYS, *ENCODER_KEYS))]
-        chosen = {key: value for key, value in settings.items() if not key.startswith("run.")}
-        return fingerprint([chosen, list(map(self._state, paths))])
+        chosen = {k: v for k, v in settings.items() if not k.startswith(("run.", "presets"))}
+        code = [self._state(path, is_data=False) for path in (str(PIPELINE), *self.code)]
+        files = [
+            self._state(settings[key], is_data=key.startswith("data."))
+            for key in (*PATH_KEYS, *ENCODER_KEYS)
+        ]
+        return fingerprint([chosen, code, files])
 
     def check_tracked(self) -> None:
-        if names := git(Path(), "ls-files", "--others", "--exclude-standard", *self.code):
-            listed = " ".join(names.splitlines())
-            raise UsageError(f"an experiment sees only what git tracks; run: git add {listed}")
+        if names := git_names(Path(), "ls-files", "--others", "--exclude-standard", *self.code):
+            raise UsageError(
+                f"an experiment sees only what git tracks; run: git add {shlex.join(names)}"
+            )
 
-    def _state(self, path: str) -> str:
-        if path not in self._states:
-            self._states[path] = fingerprint(list(map(_file_state, files_under(Path(path)))))
-        return self._states[path]
-
-
-def _file_state(file: Path) -> object:
-    # The user's data is too large to read. If only a date moved, DVC restores the old result.
-    if file.is_absolute():
-        status = file.stat()
-        return str(file), status.st_size, status.st_mtime_ns
-    return file_digest(file, "sha256")
+    def _state(self, name: str, *, is_data: bool) -> str:
+        """Files are named from `name` down, so moving the workspace changes nothing."""
+        if name not in self._states:
+            root = user_path(name)
+            files = {file: file.stat() for file in files_under(root)}
+            # If only a date has moved, the run starts and DVC restores the old result.
+            by_date = is_data and sum(each.st_size for each in files.values()) > LARGEST_READ_BYTES
+            self._states[name] = fingerprint(
+                {
+                    file.relative_to(root).as_posix(): (
+                        (status.st_size, status.st_mtime_ns)
+                        if by_date
+                        else file_digest(file, "sha256")
+                    )
+                    for file, status in files.items()
+                }
+            )
+        return self._states[name]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -9,10 +10,13 @@ from pipeline.common.atomic import write_atomically
 from stages.common.errors import UsageError
 from stages.common.params import PARAMS, flatten, read_yaml
 from stages.common.paths import STUDIES
+from stages.tools.activity import STUDY_LOCK
+from stages.tools.editing import resolve
 from stages.tools.studies.experiments import RUNS, Experiment, Queue, name_experiments
 from stages.tools.studies.files import Study, find_study, read_study
 from stages.tools.studies.inputs import Inputs
-from stages.tools.studies.plan import Plan, Values, plan_study
+from stages.tools.studies.plan import Plan, plan_study
+from stages.tools.studies.recipe import Values
 from stages.tools.studies.summary import summarise
 from stages.tools.studies.writing import as_csv, as_markdown
 
@@ -20,7 +24,7 @@ from stages.tools.studies.writing import as_csv, as_markdown
 def run_study(
     name: str, seeds: int, rows: Sequence[str], assignments: Sequence[str], jobs: int, dry: bool
 ) -> None:
-    path, current, inputs = find_study(name), flatten(read_yaml(PARAMS)), Inputs()
+    path, current, inputs = find_study(name), resolve(flatten(read_yaml(PARAMS)), []), Inputs()
     study = read_study(path)
     plan = plan_study(study, current, seeds, rows, assignments)
     experiments = list(name_experiments(path.stem, plan.runs, inputs))
@@ -31,7 +35,7 @@ def run_study(
     inputs.check_tracked()
     RUNS.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(STUDIES / "lock", blocking=False):
+        with FileLock(STUDY_LOCK, blocking=False):
             queue = Queue(experiments)
             print(f"{len(queue.waiting)} of {len(experiments)} runs to do.", flush=True)
             try:
@@ -47,8 +51,9 @@ def run_study(
 
 def _list_runs(plan: Plan, experiments: list[Experiment], current: Values) -> None:
     first = plan.runs[0].settings
-    varying = [key for key in first if any(run.settings[key] != first[key] for run in plan.runs)]
-    if shared := [key for key in first if key not in varying and first[key] != current.get(key)]:
+    keys = [key for key in first if key != "presets"]
+    varying = [key for key in keys if any(run.settings[key] != first[key] for run in plan.runs)]
+    if shared := [key for key in keys if key not in varying and first[key] != current.get(key)]:
         print(f"Every run changes: {_show(first, shared)}")
     waiting = 0
     for each in experiments:
@@ -79,14 +84,24 @@ def _notes(plan: Plan) -> list[str]:
     data = ", ".join(datasets) or settings["data.source"]
     seeds = ", ".join(map(str, sorted({run.seed for run in plan.runs})))
     changes = f", with {_show(plan.changes, list(plan.changes))}" if plan.changes else ""
+    unreached = {
+        name: "any row" if len(rows) == len(plan.rows) else ", ".join(rows)
+        for name, rows in plan.not_carried.items()
+    }
     return [
-        f"Size {plan.size} (from preset {' '.join(plan.recipe)}{changes}).",
-        f"Data: {data} ({settings['data.annotations']}). Seeds: {seeds}.",
+        f"Size {plan.size} (from preset {' '.join(plan.presets)}{changes}).",
+        f"Data: {data} ({_text(settings['data.annotations'])}). Seeds: {seeds}.",
+        *(f"Your {name} does not reach {rows}." for name, rows in unreached.items()),
         *(f"Left out {reason}." for reason in plan.left_out),
     ]
 
 
 def _show(settings: Values, keys: list[str]) -> str:
-    values = (settings[key] for key in keys)
-    shown = (v if isinstance(v, str) else json.dumps(v, separators=(",", ":")) for v in values)
-    return " ".join(f"{key}={value}" for key, value in zip(keys, shown, strict=True))
+    return " ".join(f"{key}={_text(settings[key])}" for key in keys)
+
+
+def _text(value: object) -> str:
+    """Tables get shared, so a path outside the workspace is shown by its last name alone."""
+    if not isinstance(value, str):
+        return json.dumps(value, separators=(",", ":"))
+    return f".../{Path(value).name}" if Path(value).is_absolute() else value
