@@ -3,6 +3,9 @@
 import json
 import re
 import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -34,6 +37,26 @@ DVC_CONFIG = """\
 def check_unused(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} already exists and is not an empty folder")
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yield a folder that becomes `folder` once the block has succeeded, and replaces no file."""
+    check_unused(folder)
+    target = folder.resolve()  # "." has no name to put a partial folder beside
+    partial = target.with_name(f"{target.name}.{uuid.uuid4().hex[:8]}.partial")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+    except BaseException:
+        shutil.rmtree(partial)
+        raise
+    try:
+        if target.exists():
+            target.rmdir()
+        partial.rename(target)
+    except OSError as error:
+        raise UsageError(f"cannot replace {folder} ({error.strerror}); see {partial}") from None
 
 
 def create_workspace(folder: Path) -> None:

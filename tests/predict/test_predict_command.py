@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
+from stages.common.errors import UsageError
 from stages.tools.predictions.pictures import COLOURS
+from stages.tools.workspace import new_folder
 
 
 @pytest.fixture
@@ -31,8 +33,47 @@ def test_it_prints_the_boxes_of_evaluate(predict, evaluated):
         assert [float(n) for n in row.split()[:4]] == pytest.approx(line["bbox_xyxy"], abs=0.06)
 
 
+def test_several_pictures_are_each_asked_every_phrase(predict, evaluated, tmp_path):
+    paths, phrases = list(evaluated)[:3], ["the red one", "left"]
+    printed = json.loads(predict(*paths, *phrases, "--json", "--out", "drawn").out)
+    assert [(e["image"], e["text"]) for e in printed] == [
+        (str(p), t) for p in paths for t in phrases
+    ]
+    alone = json.loads(predict(paths[2], phrases[1], "--json").out)
+    assert printed[-1]["bbox_xyxy"] == pytest.approx(alone[0]["bbox_xyxy"], abs=0.01)
+    assert len(list((tmp_path / "drawn").iterdir())) == 3
+
+
+def test_a_phrase_may_resemble_a_path(predict, picture, tmp_path):
+    (tmp_path / "model").mkdir()
+    phrases = ["model", "1/2 cup", "example.com", "the left one."]
+    assert [e["text"] for e in json.loads(predict(picture, *phrases, "--json").out)] == phrases
+    assert "among the phrases" in predict(picture, picture, "model", refused=True)
+    lines = predict(picture, picture, "--phrase", "model", "--phrase", "in.png").out.splitlines()
+    assert [line.split()[-1] for line in lines] == ["'model'", "'in.png'"] * 2
+
+
+def test_a_folder_that_gained_files_meanwhile_keeps_them(tmp_path):
+    (out := tmp_path / "out").mkdir()
+    with pytest.raises(UsageError, match="cannot replace"), new_folder(out) as partial:
+        (out / "mine.jpg").touch()
+        (partial / "ours.png").touch()
+    assert (out / "mine.jpg").exists() and (partial / "ours.png").exists()
+
+
+def test_a_model_is_not_kept_where_it_would_be_lost_or_over_other_files(tobvg, tmp_path):
+    (tmp_path / "results/model").mkdir(parents=True)
+    (tmp_path / "results/model/config.json").write_text("{}")
+    for folder in ("results/best", "data/shards/best", ".derived/best", "model/best"):
+        assert "choose a folder outside it" in tobvg("keep", folder, refused=True)
+    tobvg("keep", "best")
+    assert (tmp_path / "best/config.json").read_text() == "{}"
+    assert "not an empty folder" in tobvg("keep", "best", refused=True)
+
+
 def test_out_draws_the_box_where_it_was_printed(predict, picture):
     [found] = json.loads(predict(picture, "a", "--json", "--out", "new/boxes.png").out)
+    predict(picture, "a", "--out", "new/boxes.png")  # our own drawing may be replaced
     x1, y1, x2, y2 = (
         min(round(e), m) for e, m in zip(found["bbox_xyxy"], (639, 479) * 2, strict=True)
     )
@@ -69,6 +110,14 @@ def test_truncation_is_reported_beside_clean_json(predict, picture):
         (["in.png", "caf\udce9"], "not UTF-8"),
         (["absent.png", "red"], "absent.png does not exist"),
         (["notes.png", "red"], "notes.png cannot be read as a picture"),
+        (["in.png", "in.png"], "at least one phrase"),
+        (["in.png", "gone.JPG", "red"], "'gone.JPG' looks like a file name"),
+        (["in.png", "in.pgn", "red"], "'in.pgn' looks like a file name"),
+        (["in.png", "./gone", "red"], "'./gone' looks like a file name"),
+        (["in.png", "red", "in.png"], "stands among the phrases"),
+        (["in.png", "rows.csv", "red"], "rows.csv cannot be read as a picture"),
+        (["in.png", "in.png", "red", "--out", "boxes.png"], "--out names a folder"),
+        (["in.png", "red", "--out", "notes.png"], "did not draw it"),
         (["in.png", "red", "--explain"], "needs --out"),
         (["in.png", "red", "--out", "boxes"], "ends in .png"),
         (["in.png", "red", "--out", "./in.png"], "the picture itself"),

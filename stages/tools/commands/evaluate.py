@@ -11,6 +11,9 @@ HELP = "score a saved model on the current shards, without training"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--model", metavar="DIR", required=True, help="a folder or a hub name")
+    parser.add_argument(
+        "--trust-remote-code", action="store_true", help="run the code that the model carries"
+    )
     parser.add_argument("--shards", metavar="DIR", type=Path, default=SHARDS)
     parser.add_argument("--json", action="store_true", help="print every metric, as JSON")
     parser.add_argument(
@@ -32,4 +35,11 @@ def run(arguments: Namespace) -> None:
         check_unused(arguments.out)
     from stages.scoring.evaluation import evaluate
 
-    evaluate(arguments.model, arguments.shards, settings, arguments.out, as_json=arguments.json)
+    evaluate(
+        arguments.model,
+        arguments.shards,
+        settings,
+        arguments.out,
+        as_json=arguments.json,
+        trust_remote_code=arguments.trust_remote_code,
+    )

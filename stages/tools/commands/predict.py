@@ -1,4 +1,4 @@
-"""`tobvg predict IMAGE PHRASE...` and `tobvg predict --table FILE`."""
+"""`tobvg predict IMAGE... PHRASE...` and `tobvg predict --table FILE`."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -6,17 +6,23 @@ from pathlib import Path
 from stages.common.errors import UsageError
 from stages.common.paths import MODEL
 
-HELP = "find the box for each phrase in a picture, or for a table of pictures and phrases"
+HELP = "find the box for each phrase in each picture, or for a table of pictures and phrases"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s (IMAGE PHRASE... | --table FILE) [options]"
-    image = parser.add_argument("image", metavar="IMAGE", type=Path)
-    phrases = parser.add_argument("phrases", metavar="PHRASE", nargs="+", help="quote each phrase")
+    parser.usage = "%(prog)s (IMAGE... PHRASE... | --table FILE) [options]"
+    image = parser.add_argument("image", metavar="IMAGE", help="one or more")
+    rest = parser.add_argument("rest", metavar="PHRASE", nargs="+", help="quote each phrase")
     # Not nargs "?" and "*", which would lose the phrases after an option that follows IMAGE.
-    image.required = phrases.required = False
+    image.required = rest.required = False
+    parser.add_argument(
+        "--phrase", action="append", help="a phrase that could pass for a file; may be repeated"
+    )
     parser.add_argument(
         "--model", metavar="DIR", default=str(MODEL), help="a folder or a hub name (%(default)s)"
+    )
+    parser.add_argument(
+        "--trust-remote-code", action="store_true", help="run the code that the model carries"
     )
     parser.add_argument(
         "--table", metavar="FILE", type=Path, help="CSV or JSON Lines with image and text columns"
@@ -26,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print a JSON list")
     parser.add_argument(
-        "--out", metavar="PNG", type=Path, help="draw the boxes; with --table, a new folder"
+        "--out", metavar="PNG", type=Path, help="draw the boxes; for several, a new folder"
     )
     parser.add_argument(
         "--explain", action="store_true", help="add attention and merged-token maps to --out"
@@ -35,26 +41,39 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.table and arguments.image:
+    if arguments.table and (arguments.image or arguments.phrase):
         raise UsageError("give either IMAGE and PHRASE, or --table, not both")
-    if not arguments.table and not arguments.phrases:
+    if not arguments.table and not (arguments.image and (arguments.rest or arguments.phrase)):
         raise UsageError("give a picture and at least one phrase, or --table FILE")
     if arguments.images and not arguments.table:
         raise UsageError("--images is the folder of a table's pictures, so it needs --table")
     if arguments.explain and not arguments.out:
         raise UsageError("--explain draws maps, so it needs --out")
 
+    from stages.tools.predictions.arguments import split_arguments
+
+    images: list[Path]
+    phrases: list[str]
+    words = [arguments.image, *(arguments.rest or ())]
+    if arguments.table:
+        images, phrases = [], []
+    elif arguments.phrase:
+        images, phrases = [Path(word) for word in words], arguments.phrase
+    else:
+        images, phrases = split_arguments(words)
+
     from stages.tools.predictions import questions, running
 
     if arguments.table:
         asked = questions.from_table(arguments.table, arguments.images)
     else:
-        asked = questions.from_arguments(arguments.image, arguments.phrases)
+        asked = questions.from_arguments(images, phrases)
     options = running.Options(
         model=arguments.model,
         device=arguments.device,
         out=arguments.out,
         explain=arguments.explain,
-        is_table=bool(arguments.table),
+        is_batch=len(images) != 1,
+        trust_remote_code=arguments.trust_remote_code,
     )
-    running.print_answers(running.predict(asked, options), options.is_table, arguments.json)
+    running.print_answers(running.predict(asked, options), options.is_batch, arguments.json)

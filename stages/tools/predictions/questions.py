@@ -19,7 +19,8 @@ class Question(NamedTuple):
     text: str
 
 
-def from_arguments(image: Path, phrases: Sequence[str]) -> list[Question]:
+def from_arguments(images: Sequence[Path], phrases: Sequence[str]) -> list[Question]:
+    """Every phrase, of every picture."""
     for phrase in phrases:
         check_phrase(phrase)
         # Python stands these in for the bytes of an argument that it cannot decode.
@@ -27,8 +28,14 @@ def from_arguments(image: Path, phrases: Sequence[str]) -> list[Question]:
             raise ModelError(
                 f"the phrase {phrase[:40]!r} is not UTF-8; check the terminal's encoding"
             )
-    open_picture(image)
-    return [Question(str(image), image, phrase) for phrase in phrases]
+    problems = Problems()
+    for image in images:
+        try:
+            open_picture(image)
+        except ModelError as error:
+            problems.add(str(error))
+    problems.raise_any()
+    return [Question(str(image), image, phrase) for image in images for phrase in phrases]
 
 
 def from_table(table: Path, images: Path | None) -> list[Question]:

@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from model.grounder import Grounder, Prediction
-from pipeline.common.atomic import atomic_folder
 from pipeline.common.progress import progress
 from stages.common.errors import UsageError
-from stages.tools.output_pictures import check_output, save_output
+from stages.tools.output_pictures import SUFFIXES, check_output, save_output
 from stages.tools.predictions.questions import Question
-from stages.tools.workspace import check_unused
+from stages.tools.workspace import check_unused, new_folder
 
 PICTURES_AT_ONCE = 64
 MOST_EXPLAINED = 20  # phrases on one picture: each adds up to three rows of maps
@@ -28,9 +27,10 @@ Answer = tuple[Question, Prediction]
 class Options:
     model: str
     device: str | None
-    out: Path | None  # a picture's file, or a table's folder
+    out: Path | None  # a picture's file, or a batch's folder
     explain: bool
-    is_table: bool
+    is_batch: bool  # a table, or several pictures
+    trust_remote_code: bool
 
 
 def predict(questions: Sequence[Question], options: Options) -> list[Answer]:
@@ -40,15 +40,16 @@ def predict(questions: Sequence[Question], options: Options) -> list[Answer]:
         places[question.path].append(place)
     texts = {path: [questions[n].text for n in own] for path, own in places.items()}
     _check_output(texts, options)
-    grounder = Grounder.from_pretrained(options.model, device=options.device)
+    grounder = Grounder.from_pretrained(
+        options.model, device=options.device, trust_remote_code=options.trust_remote_code
+    )
     results = _by_picture(grounder, texts)
-    if options.is_table:
+    if options.is_batch:
         results = progress(results, total=len(texts), label="predicting", unit="pictures")
 
     found: dict[int, Prediction] = {}
     out = options.out
-    # Made absolute, because "." has no name to put a partial folder beside.
-    with atomic_folder(out.resolve()) if out and options.is_table else nullcontext() as folder:
+    with new_folder(out) if out and options.is_batch else nullcontext() as folder:
         for number, (path, predictions) in enumerate(results, 1):
             found.update(zip(places[path], predictions, strict=True))
             if out:
@@ -78,7 +79,9 @@ def print_answers(answers: Sequence[Answer], with_images: bool, as_json: bool) -
 
 def _check_output(texts: dict[Path, list[str]], options: Options) -> None:
     out = options.out
-    if out and options.is_table:
+    if out and options.is_batch:
+        if out.suffix.lower() in SUFFIXES:
+            raise UsageError(f"with several pictures or a table, --out names a folder, not {out}")
         check_unused(out)
     elif out and out.exists() and any(map(out.samefile, texts)):
         raise UsageError(f"--out {out} is the picture itself; choose another name")
