@@ -1,16 +1,20 @@
 """A study through real DVC, from an interruption to its tables."""
 
 import csv
+import os
+import shutil
 import signal
 import statistics
 import subprocess
 from pathlib import Path
 
 import pytest
-from workspaces import call, configure, copy_workspace, environment
+from safetensors.torch import load_file, save_file
+from workspaces import call, configure, copy_workspace, environment, read_json
 
 from stages.common.params import PARAMS, flatten, read_yaml
 from stages.tools.studies.inputs import Inputs
+from stages.tools.workspace import create_workspace
 
 
 @pytest.fixture
@@ -87,3 +91,39 @@ def test_a_result_is_reused_only_for_the_same_settings_code_and_data(workspace, 
         path.write_text(path.read_text() + "\n")
         keys.append(Inputs().key(settings))
     assert len(set(keys)) == 5
+
+
+def test_a_key_follows_relative_files_and_not_the_workspaces_place(tmp_path, monkeypatch):
+    create_workspace(tmp_path / "here")
+    monkeypatch.chdir(tmp_path / "here")
+    for folder, size in (("encoder", 10), ("photos", 2**40)):  # a terabyte cannot be read in time
+        Path(folder).mkdir()
+        with Path(folder, "file").open("wb") as file:
+            file.truncate(size)
+    own = {"model.text_encoder": "encoder", "data.images": "photos"}
+    settings = flatten(read_yaml(PARAMS)) | own
+    keys = [Inputs().key(settings)]
+    monkeypatch.chdir((tmp_path / "here").rename(tmp_path / "there"))
+    assert Inputs().key(settings) == keys[0]
+    dates = (weights := Path("encoder/file")).stat()
+    weights.write_bytes(b"1" * 10)
+    os.utime(weights, ns=(dates.st_atime_ns, dates.st_mtime_ns))
+    keys.append(Inputs().key(settings))
+    os.utime("photos/file", (0, 0))
+    keys.append(Inputs().key(settings))
+    Path("photos/file").unlink()
+    assert len(set(keys)) == 3
+
+
+def test_new_weights_in_a_local_encoder_are_trained_on_and_not_given_the_old_scores(workspace):
+    saved = Path("results/model")
+    shutil.copytree(saved / "vision_encoder", "encoder", copy_function=shutil.copyfile)
+    configure(workspace, "model.vision_encoder=encoder", "train.epochs=1")
+    Path("one.yaml").write_text("about: one\nmetrics: [miou]\nrows: [{name: a}]")
+    command = ("tobvg", "study", "one.yaml", "--seeds", "1")
+    call(workspace, *command)
+    weights = load_file("encoder/model.safetensors")
+    save_file({name: -value for name, value in weights.items()}, "encoder/model.safetensors")
+    assert "1 of 1 runs to do" in call(workspace, *command).stdout
+    first, second = map(read_json, Path("results/studies/runs").glob("*.json"))
+    assert first["demo-test"]["miou"] != second["demo-test"]["miou"]

@@ -15,7 +15,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--set", metavar="KEY=VALUE", action="append", default=[], help="a setting for every row"
     )
-    parser.add_argument("--jobs", metavar="N", type=int, default=1, help="runs at a time")
+    parser.add_argument(
+        "--jobs",
+        metavar="N",
+        type=int,
+        default=1,
+        help="runs at a time, each on its share of the GPUs",
+    )
 
 
 def run(arguments: Namespace) -> None:

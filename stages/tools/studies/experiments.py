@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from queue import SimpleQueue
 from threading import Lock
 
 import dvc.api
@@ -90,23 +91,35 @@ class Queue:
         self._starting, self._stopping = Lock(), False
         self._processes: list[subprocess.Popen[bytes]] = []
 
-    def run(self, jobs: int) -> None:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with ThreadPoolExecutor(jobs) as pool:
+    def run(self, environments: list[dict[str, str]]) -> None:
+        """One job for each of `environments`, whose variables confine it to its own devices."""
+        idle: SimpleQueue[dict[str, str]] = SimpleQueue()
+        for environment in environments:
+            idle.put(environment)
+
+        def run_on_idle_devices(experiment: Experiment) -> None:
+            environment = idle.get()
             try:
-                list(pool.map(self._run, self.waiting))
+                self._run(experiment, environment)
+            finally:
+                idle.put(environment)
+
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with ThreadPoolExecutor(len(environments)) as pool:
+            try:
+                list(pool.map(run_on_idle_devices, self.waiting))
             except KeyboardInterrupt:
                 self._interrupt()
                 raise
             finally:
                 self._stopping = True
 
-    def _run(self, experiment: Experiment) -> None:
+    def _run(self, experiment: Experiment, environment: dict[str, str]) -> None:
         # DVC stashes the workspace as a run starts, and the next run can reuse its shards.
         with self._starting:
             if self._stopping:
                 return
-            process = self._start(experiment)
+            process = self._start(experiment, environment)
             while process.poll() is None and not _stage_processes(process.pid, AFTER_SHARDS):
                 time.sleep(POLL_SECONDS)
         process.wait()
@@ -118,7 +131,9 @@ class Queue:
             self.failed.append(experiment)
         print(f"{'Done' if scores else 'Failed'}: {experiment.name}", flush=True)
 
-    def _start(self, experiment: Experiment) -> subprocess.Popen[bytes]:
+    def _start(
+        self, experiment: Experiment, environment: dict[str, str]
+    ) -> subprocess.Popen[bytes]:
         settings = experiment.run.settings
         if Inputs().key(settings) != experiment.key:
             raise UsageError("the code or data changed during the study, so rows would not compare")
@@ -140,7 +155,7 @@ class Queue:
             self._processes.append(
                 subprocess.Popen(
                     [sys.executable, "-m", "dvc", *command, *changes],
-                    env=os.environ | own,
+                    env=os.environ | environment | own,
                     stdout=log,
                     stderr=subprocess.STDOUT,
                 )

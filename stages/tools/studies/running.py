@@ -12,6 +12,7 @@ from stages.common.params import PARAMS, flatten, read_yaml
 from stages.common.paths import STUDIES
 from stages.tools.activity import STUDY_LOCK
 from stages.tools.editing import resolve
+from stages.tools.studies.devices import job_environments
 from stages.tools.studies.experiments import RUNS, Experiment, Queue, name_experiments
 from stages.tools.studies.files import Study, find_study, read_study
 from stages.tools.studies.inputs import Inputs
@@ -33,13 +34,14 @@ def run_study(
         _list_runs(plan, experiments, current)
         return
     inputs.check_tracked()
+    environments = job_environments(jobs, plan.size)
     RUNS.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(STUDY_LOCK, blocking=False):
             queue = Queue(experiments)
             print(f"{len(queue.waiting)} of {len(experiments)} runs to do.", flush=True)
             try:
-                queue.run(jobs)
+                queue.run(environments)
             finally:
                 _write_tables(path.stem, study, plan, experiments)
     except Timeout:
