@@ -4,13 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tqdm import tqdm
-
 from stages.common.errors import UsageError
 from stages.common.params import PARAMS
 from stages.common.paths import CODE_ROOT, MODEL
 from stages.common.release import find_workspace, is_owned, is_source_tree, read_release
 from stages.tools.activity import is_busy, list_runs
+from stages.tools.disk import format_size
 from stages.tools.git import check_git, commit, ensure_author, git
 from stages.tools.upgrading.imports import broken_imports
 from stages.tools.upgrading.merging import commit_edits, commit_merge, is_merging, start_merge
@@ -97,7 +96,7 @@ def _say_what_follows(root: Path) -> None:
             f"To keep the present {MODEL.as_posix()}, first run: tobvg keep DIR"
         )
         for name, size in old_outputs(root):
-            print(f"No stage uses {name} ({tqdm.format_sizeof(size, 'B')}) now; you may delete it.")
+            print(f"No stage uses {name} ({format_size(size)}) now; you may delete it.")
     for run in list_runs(root):
         if run.checkpoints() and not run.finished:
             name = run.name.as_posix()
