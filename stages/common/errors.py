@@ -3,6 +3,9 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
 
 
 class UsageError(ValueError):
@@ -12,7 +15,7 @@ class UsageError(ValueError):
 
 
 def is_user_facing(error: Exception) -> bool:
-    # A marker, not a base class: `pipeline` and `model` share no code.
+    # A marker and not a base class, because `pipeline` and `model` cannot import `stages`.
     return isinstance(error, OSError) or getattr(error, "user_facing", False)
 
 
@@ -26,5 +29,12 @@ def run(main: Callable[[], None]) -> None:
         os._exit(141)
     except Exception as error:
         if is_user_facing(error):
-            sys.exit(f"error: {error}")
+            fail(str(error))
         raise
+
+
+def fail(message: str) -> NoReturn:
+    if path := os.environ.get("TOBVG_ERROR_FILE"):  # a study shows it beside the run's name
+        with suppress(OSError):
+            Path(path).write_text(message, encoding="utf-8", errors="replace")
+    sys.exit(f"error: {message}")

@@ -27,7 +27,7 @@ PATH_KEYS = (
 # These change how long a run is or how it fits the machine, but not what it trains.
 SAME_RECIPE = (
     *("train.epochs", "train.validate_every", "train.accumulation", "train.compile"),
-    *("train.gradient_checkpointing", "train.cache_frozen", "train.precision"),
+    *("train.gradient_checkpointing", "train.cache_frozen", "train.precision", "processes"),
 )
 REPORT_ONLY = "model/explain.py"  # .dvcignore hides it from the train stage too
 
@@ -93,11 +93,7 @@ def differences(theirs: dict[str, Any], ours: dict[str, Any]) -> list[str]:
 
 def same_recipe(theirs: dict[str, Any], ours: dict[str, Any]) -> bool:
     """Whether the weights and scores of one run's epochs can stand for the other's."""
-    return not any(
-        key.startswith(("model.", "loss.", "train.", "files in ", "shards", "precision"))
-        and key not in SAME_RECIPE
-        for key in changed_keys(theirs, ours)
-    )
+    return set(changed_keys(theirs, ours)) <= {*SAME_RECIPE, *LIBRARIES}
 
 
 @cache
