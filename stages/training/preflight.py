@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from model.errors import ModelError
-from model.host import Host
-from model.storage import load_model, read_training
+from model.storage import read_training
+from model.warm_start import warm_start
 from stages.common.errors import UsageError
 from stages.common.params import flatten
 from stages.common.paths import MODEL
@@ -32,8 +32,7 @@ def has_started(settings: Settings) -> bool:
     )
 
 
-def check_resume_from(settings: Settings, resume_from: Path) -> Host:
-    """The model of the run to continue, if that run fits these settings."""
+def check_resume_from(settings: Settings, resume_from: Path) -> None:
     run = run_to_continue(resume_from)
     checkpoint = run.checkpoints()[-1]
     position, state = checkpoints.read_checkpoint(checkpoint, mmap=True)
@@ -41,11 +40,10 @@ def check_resume_from(settings: Settings, resume_from: Path) -> Host:
     if changed and position.epoch >= settings.train.epochs:
         raise checkpoints.no_steps_left(position.epoch)
     try:
-        host = load_model(checkpoint / checkpoints.MODEL, settings.architecture())[0]
+        host = warm_start(checkpoint / checkpoints.MODEL, settings.architecture())[0]
     except ModelError as error:
         raise UsageError(f"train.resume_from: {error}") from None
     checkpoints.check_trained_layers(state, host)
-    return host
 
 
 def _changed_settings(record: dict[str, Any], ours: dict[str, Any]) -> list[str]:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from pipeline.common.data_config import DataConfig
 from pipeline.common.schema import not_a_choice
-from stages.common.data_settings import Data
 from stages.common.errors import UsageError
 from stages.settings.train import Train
 
@@ -15,7 +15,7 @@ def val_splits(manifest: dict[str, Any]) -> list[str]:
     return [split for split in manifest["splits"] if split.endswith("-val")]
 
 
-def check_select_on(chosen: str | None, data: Data) -> None:
+def check_select_on(chosen: str | None, data: DataConfig) -> None:
     """What is known before the shards are built: a val split is named after its dataset."""
     if chosen is None:
         return
