@@ -1,16 +1,21 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test gpu
+.PHONY: run lint quick test gpu
 
 # The whole pipeline, on the settings in params.yaml: at first, the demo.
 run: .venv/installed
 	.venv/bin/dvc repro
 
-test: .venv/installed
+lint: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+
+quick: lint
+	.venv/bin/pytest -q -n 2 --dist worksteal -m "not slow"
+
+test: lint
 	.venv/bin/pytest -q -n 2 --dist worksteal
 
 # Uses the active Python, so that a machine's own CUDA build of torch serves.

@@ -1,1 +1,1 @@
-# `train.init_from` and `model.vision_weights` name this file for "none": a DVC dependency cannot be null.
+# `train.init_from` and `model.vision_weights` name this file for "none".
