@@ -1,17 +1,21 @@
 """Loads a saved model under new settings, for training to start or continue from."""
 
 from pathlib import Path
-from typing import Any
 
-from transformers import PreTrainedTokenizerBase
+from transformers import AutoConfig, PreTrainedConfig, PreTrainedTokenizerBase
 
 from .config import ARCHITECTURE, ModelConfig
-from .encoders import Encoders, is_pretrained
+from .encoders import NO_CODE, find_family, is_pretrained, loading
 from .errors import ModelError
-from .host import Host, build_host
+from .host import Host
 from .storage import load_model, read_config, without_paths
 
 ROLES = ("vision_encoder", "text_encoder")
+# As transformers' configs name them: for transformers, then for ResNet and Swin.
+SIZES = (
+    *("hidden_size", "num_hidden_layers", "num_attention_heads", "patch_size", "vocab_size"),
+    *("hidden_sizes", "depths", "embed_dim", "num_heads", "window_size"),
+)
 
 
 def warm_start(folder: Path, config: ModelConfig) -> tuple[Host, PreTrainedTokenizerBase]:
@@ -25,30 +29,28 @@ def warm_start(folder: Path, config: ModelConfig) -> tuple[Host, PreTrainedToken
     for key, field in type(config).model_fields.items():
         if ARCHITECTURE in field.metadata and getattr(config, key) != getattr(saved, key):
             raise mismatch(key)
-    names = {role: (getattr(saved, role), getattr(config, role)) for role in ROLES}
-    renamed = [role for role in ROLES if len(set(map(without_paths, names[role]))) > 1]
-    for role in renamed:
-        if not all(map(is_pretrained, names[role])):
-            raise mismatch(role)
     # The weights are the saved model's, so it keeps the names of where they came from.
     origins = {key: getattr(saved, key) for key in (*ROLES, "vision_weights")}
-    try:
-        host, tokenizer = load_model(folder, config.replace(**origins))
-    except ModelError:
-        if renamed:
-            raise mismatch(renamed[0]) from None
-        raise
-    if renamed:
-        named = config.replace(vision_weights=None)
-        wanted = build_host(named, Encoders(named))
-        for role in renamed:
-            if _architecture(host, role) != _architecture(wanted, role):
-                raise mismatch(role)
-    return host, tokenizer
+    renamed = [r for r in ROLES if without_paths(getattr(config, r)) != without_paths(origins[r])]
+    for role in renamed:
+        both_pretrained = is_pretrained(origins[role]) and is_pretrained(getattr(config, role))
+        # BEiT-3's vocabulary has no folder, and the shapes of the weights vouch for it.
+        has_folder = (folder / role).is_dir()
+        if not both_pretrained or (has_folder and not _same_shape(role, folder, config)):
+            raise mismatch(role)
+    return load_model(folder, config.replace(**origins))
 
 
-def _architecture(host: Host, role: str) -> Any:
-    if (encoder := host.encoders().get(role)) is None:
-        return None
-    shapes = {name: weight.shape for name, weight in encoder.named_parameters()}
-    return type(encoder), getattr(encoder.config, "num_attention_heads", None), shapes
+def _same_shape(role: str, folder: Path, config: ModelConfig) -> bool:
+    """Whether the encoder that `config` names is built as the saved one is. Reads no weights."""
+    name = getattr(config, role)
+    with loading(role, name):
+        saved = AutoConfig.from_pretrained(folder / role, **NO_CODE)
+        model_type = PreTrainedConfig.get_config_dict(name)[0].get("model_type")
+        named = type(saved).from_pretrained(name)  # of a whole CLIP, the tower in this role
+    family = find_family(model_type)
+    same_family = family is not None and family == find_family(saved.model_type)
+    same_kind = same_family or saved.model_type in (model_type, f"{model_type}_text_model")
+    return same_kind and all(
+        getattr(saved, key, None) == getattr(named, key, None) for key in SIZES
+    )

@@ -23,14 +23,29 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
-    """A workspace whose very small demo has been through `dvc repro evaluate`. Copy to change."""
+def build_once(tmp_path_factory):
+    """Gives the folder that `build(folder)` filled, in whichever test process asked first."""
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    folder = base / "trained"
-    with FileLock(base / "trained.lock"):
-        if not folder.exists():
-            call(new_workspace(folder), "dvc", "repro", "evaluate")
-            commit(folder)
-    assert (folder / "results/metrics.json").exists(), "the first test to need this failed on it"
-    return folder
+
+    def get(name, build):
+        folder, done = base / name, base / f"{name}.done"
+        with FileLock(base / f"{name}.lock"):
+            if not folder.exists():
+                build(folder)
+                done.touch()
+        assert done.exists(), "the first test to need this failed on it"
+        return folder
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def trained(build_once):
+    """A workspace whose very small demo has been through `dvc repro evaluate`. Copy to change."""
+
+    def build(folder):
+        call(new_workspace(folder), "dvc", "repro", "evaluate")
+        commit(folder)
+
+    return build_once("trained", build)

@@ -61,7 +61,7 @@ class Encoders:
         self.checkpoint_was_read = False
         self.tokenizer: Any
         source = str(saved or config.text_encoder)
-        with _loading("text_encoder", source):
+        with loading("text_encoder", source):
             if saved:
                 # A saved model's own config.json is not one of transformers'.
                 self.tokenizer = AutoTokenizer.from_pretrained(
@@ -81,7 +81,7 @@ class Encoders:
 
     def model_type(self, role: str) -> str | None:
         source = self._source(role)
-        with _loading(role, source):
+        with loading(role, source):
             shape = PreTrainedConfig.get_config_dict(source)[0] if is_pretrained(source) else None
         return (scratch_shape(role, source) if shape is None else shape).get("model_type")
 
@@ -108,12 +108,12 @@ class Encoders:
         source = source or self._source(role)
         if not is_pretrained(source):
             shape = scratch_shape(role, source) | changes
-            with _loading(role, source):
+            with loading(role, source):
                 config = AutoConfig.for_model(**shape)
             if role == "text_encoder":
                 config.vocab_size = len(self.tokenizer)
             return AutoModel.from_config(config) if kind is AutoModel else kind(config)
-        with _loading(role, source):
+        with loading(role, source):
             encoder, report = kind.from_pretrained(
                 source,
                 dtype=torch.float32,
@@ -142,7 +142,7 @@ class Encoders:
         self.checkpoint_was_read = True
         path, name = self.config.vision_weights, self.config.vision_encoder
         if of_encoder and not path:
-            with _loading("vision_encoder", name):
+            with loading("vision_encoder", name):
                 path = cached_file(name, "model.safetensors")
         return read_weights(Path(path)) if path and not self.saved else None
 
@@ -164,7 +164,8 @@ def quiet_transformers() -> Iterator[None]:
 
 
 @contextmanager
-def _loading(role: str, source: str) -> Iterator[None]:
+def loading(role: str, source: str) -> Iterator[None]:
+    """Turns a failure to read an encoder into a message that names its setting."""
     try:
         with quiet_transformers():
             yield

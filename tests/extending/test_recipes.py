@@ -15,7 +15,7 @@ from model.errors import ModelError
 from model.grounder import Grounder
 from stages.common.params import flatten, read_yaml
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("recipes")]
+pytestmark = pytest.mark.slow
 
 FILES = (
     *("model/hosts/tempered.py", "stages/presets/models/tempered-tiny.yaml"),
@@ -68,9 +68,13 @@ print(list(grounder.predict("scene.png", "the red square")[0].bbox_xyxy))
 
 
 @pytest.fixture(scope="module")
-def extended(tmp_path_factory):
+def extended(build_once):
     """A fresh workspace with the four additions, after a sweep over each one's key."""
-    folder = new_workspace(tmp_path_factory.mktemp("extended") / "workspace")
+    return build_once("extended", extend_and_sweep)
+
+
+def extend_and_sweep(folder):
+    new_workspace(folder)
     sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 32}
     config = DeiTConfig(**sizes, num_hidden_layers=3, image_size=64, patch_size=8)
     torch.manual_seed(0)
@@ -82,8 +86,8 @@ def extended(tmp_path_factory):
     sweeps = ("model.tempered_scale=1.0,4.0", "loss.centre=10.0", "data.square_count=30")
     for sweep in sweeps:
         call(folder, "dvc", "exp", "run", "train", "--queue", "-S", sweep)
-    call(folder, "dvc", "exp", "run", "--run-all")
-    return folder
+    said = call(folder, "dvc", "exp", "run", "--run-all").stdout
+    assert len(runs(folder)) == 4, said
 
 
 def runs(folder):
