@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 import torch
 
+from model import cpu_linear
 from model.errors import ModelError
 from model.grounder import Grounder
 from model.parts.stream import TokenStream
@@ -25,6 +26,7 @@ from stages.tools.bench.workload import Photo, Subject
 # The paper's r of 64, 128, 196 and 96, as multiples of the preset's.
 TABLE_5_RATES, TOME_RATE = (1, 2, 3.0625), 1.5
 SMALLER_PICTURE = 0.75
+Predict = Callable[..., object]  # takes JPEGs and their phrases
 
 
 def _plain(baseline: Subject) -> PlainBaseline:
@@ -34,44 +36,74 @@ def _plain(baseline: Subject) -> PlainBaseline:
 def evaluation(
     subject: Subject, baseline: Subject, photos: list[Photo], batch: int, rounds: int
 ) -> dict[str, Any]:
-    """Expressions a second, from JPEG bytes to boxes: exact, then with each trade."""
-    device, ours = subject.device, subject.grounder()
+    """Expressions a second, from JPEG bytes to boxes, with the savings that change no box."""
+    ours = subject.grounder()
+    sides = _by_kernels(ours.predict, subject.device)
+    figures = _against_baseline(sides, baseline, photos, batch, rounds, "evaluation")
+    first_photo = partial(ours.predict, photos[0].jpeg, photos[0].phrases)
+    share = _share_in_blurring(first_photo, subject.device)
+    return figures | {"ToB's share of the time, %": 100 * share}
+
+
+def trades(
+    subject: Subject, baseline: Subject, photos: list[Photo], batch: int, rounds: int
+) -> dict[str, Any]:
+    """The same, with each setting that trades accuracy for speed."""
+    ours = subject.grounder()
     config = ours.host.config
     smaller = round(config.image_size * SMALLER_PICTURE / ours.host.patch) * ours.host.patch
     # The same share of the smaller square is merged.
     fewer = round(config.tob.r * (smaller / config.image_size) ** 2)
     grounders = {
-        "ours": ours,
         f"r {2 * config.tob.r}": subject.grounder({"model.tob.r": 2 * config.tob.r}),
         f"{smaller} px": subject.grounder({"model.image_size": smaller, "model.tob.r": fewer}),
     }
     if subject.precision == "fp32":
         grounders["bf16"] = Grounder(ours.host, ours.preprocessor.tokenizer, "bf16")
-    jpegs, phrases = [photo.jpeg for photo in photos], [photo.phrases for photo in photos]
-    sides: dict[str, Work] = {n: partial(g.predict, jpegs, phrases) for n, g in grounders.items()}
-    if device.type == "cpu":
-        sides["ours on stock kernels"] = partial(_without_onednn, sides["ours"])
-    # Its work is the same for every expression, so one batch stands for all.
-    pairs = [(photo.jpeg, phrase) for photo in photos for phrase in photo.phrases]
-    sides["baseline"] = partial(_plain(baseline), *zip(*pairs[:batch], strict=True))
+    sides: dict[str, Predict] = {name: each.predict for name, each in grounders.items()}
+    return _against_baseline(sides, baseline, photos, batch, rounds, "trades")
 
-    blurring = _share_in_blurring(sides["ours"], device)  # warms up, too
-    for grounder in list(grounders.values())[1:]:
-        grounder.predict(jpegs[0], phrases[0][:2])
-    sides["baseline"]()
-    seconds = alternate(sides, rounds, device, "evaluation")
-    counts = dict.fromkeys(sides, len(pairs)) | {"baseline": len(pairs[:batch])}
-    rates = {name: [counts[name] / each for each in seconds[name]] for name in sides}
+
+def _against_baseline(
+    sides: dict[str, Predict],
+    baseline: Subject,
+    photos: list[Photo],
+    batch: int,
+    rounds: int,
+    label: str,
+) -> dict[str, Any]:
+    """Each round takes its own share of the photos, so the range shows how they differ too."""
+    plain = _plain(baseline)
+    for predict in (*sides.values(), plain):  # warms up
+        predict([photos[0].jpeg], photos[0].phrases[:1])
+    rates: dict[str, list[float]] = {name: [] for name in (*sides, "baseline")}
+    for number in range(rounds):
+        share = photos[number % len(photos) :: rounds]
+        jpegs, phrases = [photo.jpeg for photo in share], [photo.phrases for photo in share]
+        pairs = [(photo.jpeg, phrase) for photo in share for phrase in photo.phrases]
+        work: dict[str, Work] = {n: partial(each, jpegs, phrases) for n, each in sides.items()}
+        # Its work is the same for every expression, so one batch stands for all.
+        work["baseline"] = partial(plain, *zip(*pairs[:batch], strict=True))
+        for name, (seconds,) in alternate(
+            work, 1, baseline.device, f"{label} {number + 1}"
+        ).items():
+            rates[name].append(len(pairs[:batch] if name == "baseline" else pairs) / seconds)
     return {
         **{f"{name}, expressions/s": spread(rate) for name, rate in rates.items()},
-        **{f"{n}, x baseline": ratios(rates[n], rates["baseline"]) for n in list(sides)[:-1]},
-        "ToB's share of the time, %": 100 * blurring,
+        **{f"{name}, x baseline": ratios(rates[name], rates["baseline"]) for name in sides},
     }
 
 
-def _without_onednn(work: Work) -> None:
-    with patch("model.cpu_linear.AVAILABLE", False):
-        work()
+def _by_kernels(predict: Predict, device: torch.device) -> dict[str, Predict]:
+    """Ours on stock kernels and, where this processor takes that path, through oneDNN."""
+    if device.type != "cpu" or not cpu_linear.AVAILABLE:
+        return {"ours": predict}
+    return {"ours": partial(_without_onednn, predict), "ours through oneDNN": predict}
+
+
+def _without_onednn(predict: Predict, *arguments: Any) -> None:
+    with patch.object(cpu_linear, "AVAILABLE", False):
+        predict(*arguments)
 
 
 def _share_in_blurring(work: Work, device: torch.device) -> float:
@@ -83,7 +115,6 @@ def _share_in_blurring(work: Work, device: torch.device) -> float:
         blur(*arguments)
         spent.append(clock(device) - began)
 
-    work()
     began = clock(device)
     with patch.object(TokenStream, "blur", timed):
         work()
@@ -91,12 +122,12 @@ def _share_in_blurring(work: Work, device: torch.device) -> float:
 
 
 def latency(subject: Subject, baseline: Subject, photo: Photo, rounds: int) -> dict[str, Any]:
-    ours = partial(subject.grounder().predict, photo.jpeg, photo.phrases[:1])
-    plain = partial(_plain(baseline), [photo.jpeg], photo.phrases[:1])
-    sides: dict[str, Work] = {"ours": ours}
-    if subject.device.type == "cpu":
-        sides["ours on stock kernels"] = partial(_without_onednn, ours)
-    sides["baseline"] = plain
+    predictors = _by_kernels(subject.grounder().predict, subject.device)
+    predictors["baseline"] = _plain(baseline)
+    sides: dict[str, Work] = {
+        name: partial(predict, [photo.jpeg], photo.phrases[:1])
+        for name, predict in predictors.items()
+    }
     for work in sides.values():
         work()
     seconds = alternate(sides, rounds, subject.device, "latency")

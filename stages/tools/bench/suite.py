@@ -24,7 +24,7 @@ def run_parts(options: Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
         device, rounds = accelerator.device, options.rounds
         on_gpu = device.type == "cuda"
         size = options.batch or (GPU_SIZE if on_gpu else CPU_SIZE)
-        photos, origin = read_photos(options.shards, options.pictures or (64 if on_gpu else 4))
+        photos, origin = read_photos(options.shards, options.pictures or (192 if on_gpu else 6))
         subject = Subject.of(options.preset, device, precision, options.random_weights)
 
         def baseline() -> Subject:
@@ -32,6 +32,7 @@ def run_parts(options: Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
 
         parts: dict[str, Callable[[], dict[str, Any]]] = {
             "evaluation": lambda: inference.evaluation(subject, baseline(), photos, size, rounds),
+            "trades": lambda: inference.trades(subject, baseline(), photos, size, rounds),
             "latency": lambda: inference.latency(subject, baseline(), photos[0], rounds),
             "training": lambda: training.steps(subject, accelerator, photos, size, rounds),
             "loader": lambda: loader.loader(subject, options.shards, rounds),

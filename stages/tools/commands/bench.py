@@ -8,7 +8,7 @@ from typing import Any
 from stages.common.errors import UsageError
 
 HELP = "time evaluation, training and loading against the papers' way"
-PARTS = ("evaluation", "latency", "training", "loader", "table5", "cost")
+PARTS = ("evaluation", "trades", "latency", "training", "loader", "table5", "cost")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--random-weights", action="store_true", help="download nothing")
     add("--rounds", type=_count, default=3)
     add("--batch", type=_count, help="expressions a step: 4 on a CPU, 32 on a GPU")
-    add("--pictures", type=_count, help="to evaluate: 4 on a CPU, 64 on a GPU")
+    add("--pictures", type=_count, help="to evaluate: 6 on a CPU, 192 on a GPU")
     add("--json", action="store_true", help="print one JSON object")
 
 

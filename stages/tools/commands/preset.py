@@ -42,12 +42,12 @@ def run(arguments: Namespace) -> None:
 
 def _track_new_code() -> None:
     """A `--temp` or queued experiment sees only the files that git tracks."""
-    from stages.tools.workspace import PACKAGES, git
+    from stages.common.release import PACKAGES
+    from stages.tools.git import git, git_names
 
     if not Path(".git").exists():
         return
-    patterns = (f"{package}/*.{kind}" for package in PACKAGES for kind in ("py", "yaml", "json"))
-    listed = git(Path(), "ls-files", "-z", "--others", "--exclude-standard", *patterns)
-    if names := [name for name in listed.split("\0") if name]:
-        git(Path(), "add", *names)
+    untracked = git_names(Path(), "ls-files", "--others", "--exclude-standard", *PACKAGES)
+    if names := [name for name in untracked if name.endswith((".py", ".yaml", ".json"))]:
+        git(Path(), "add", "--", *names)
         print(f"Added to git, so that experiments see them: {', '.join(names)}")
