@@ -60,11 +60,12 @@ def save_model(
             write_code(folder, code)
     except Exception as error:  # the Rust writers raise no OSError for a full disk
         raise ModelError(f"cannot write the model to {folder}: {error}") from error
-    record = training | {
-        key: without_paths(training[key]) for key in training.keys() & {"settings"}
-    }
-    (folder / TRAINING).write_text(json.dumps(record) + "\n", encoding="utf-8")
     settings = without_paths(host.config.model_dump(mode="json", include=own_keys(code)))
+    if "settings" in training:
+        recorded = without_paths(training["settings"])
+        recorded["model"] = {key: v for key, v in recorded["model"].items() if key in settings}
+        training = training | {"settings": recorded}
+    (folder / TRAINING).write_text(json.dumps(training) + "\n", encoding="utf-8")
     header = Header(format=FORMAT, tobvg=VERSION, code=code, model=settings)
     (folder / CONFIG).write_text(header.model_dump_json(indent=2) + "\n", encoding="utf-8")
 

@@ -10,7 +10,7 @@ from stages.common.params import flatten
 from stages.presets.library import expand, preset_departures, preset_files
 from stages.reporting.papers import read_papers
 from stages.reporting.results import Split
-from stages.settings.full import UNTRAINED, Evaluate
+from stages.settings.full import UNTRAINED, Evaluate, model_defaults
 
 METHODS = {"tob": "model.tob.", "attbalance": "loss.attbalance."}
 WITH_METHODS = {
@@ -100,7 +100,8 @@ def compare(
 
 def _effective(training: Mapping[str, Any]) -> dict[str, Any]:
     """The run's dotted settings, with the probabilities that an unset one stood for."""
-    return flatten(training["settings"]) | flatten(training["shards"]["recipe"], "shards.")
+    stated = model_defaults() | flatten(training["settings"])
+    return stated | flatten(training["shards"]["recipe"], "shards.")
 
 
 def _to_the_letter(preset: str, run: dict[str, Any]) -> dict[str, Any]:

@@ -31,6 +31,7 @@ def is_loaded(host, module):
     return {id(w) for w in module.parameters()} <= {id(w) for w in host.pretrained_parameters()}
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_resnet_is_the_librarys_and_random_detr_layers_train_as_new_parts():
     host, preprocessor = real_host("transvg-r50", **LIGHT)
@@ -108,6 +109,7 @@ def detr_by_hand(weights, pixels):
     return tokens
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_detr_loads_from_the_hub_and_from_an_original_file_and_strictly(tmp_path):
     host, preprocessor = real_host("vltvg-r50", vision_encoder=DETR, **LIGHT)
@@ -144,6 +146,7 @@ def test_a_checkpoint_that_names_code_or_has_no_place_is_refused(tmp_path):
         make_host("vltvg-tiny", rival__method="tome")
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_swin_with_open_gates_is_the_librarys():
     name = "microsoft/swin-tiny-patch4-window7-224"

@@ -14,7 +14,8 @@ def test_every_part_runs_and_reports_its_spread(trained):
     tiny = ("--preset", "tob-tiny", "--baseline", "tob-tiny", "--shards", "data/shards")
     said = call(trained, "tobvg", "bench", *tiny, "--rounds", "2", "--json").stdout
     found = json.loads(said[said.index("{") : said.rindex("}") + 1])
-    assert list(found)[1:] == ["evaluation", "latency", "training", "loader", "table5", "cost"]
+    parts = ["evaluation", "trades", "latency", "training", "loader", "table5", "cost"]
+    assert list(found)[1:] == parts
     assert found["conditions"]["data"] == "demo-val"
     speed = found["evaluation"]["ours, x baseline"]
     assert 0 < speed["min"] <= speed["median"] <= speed["max"]

@@ -1,8 +1,10 @@
 """The demo at its real size, as a new user runs it."""
 
+import pytest
 from workspaces import call, read_json
 
 
+@pytest.mark.slow
 def test_the_demo_learns_to_read_the_phrase_and_then_has_nothing_to_rerun(tmp_path):
     call(tmp_path, "tobvg", "init", "demo")
     call(tmp_path / "demo", "dvc", "repro", HF_HUB_OFFLINE="1")
