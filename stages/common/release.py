@@ -15,6 +15,7 @@ from pathlib import Path
 
 PACKAGES = ("model", "pipeline", "stages")
 RECORD = ".tobvg-release.json"
+UPGRADE_SUBJECT = "Upgrade tobvg to"
 # 0.1.0 wrote no record, so the one that it would have written is kept with the code.
 UNRECORDED = Path(__file__).parents[1] / "tools/upgrading/release-0.1.0.json"
 
@@ -78,6 +79,10 @@ def read_release(root: Path) -> Release:
 
 
 def note_if_behind(workspace: Path) -> None:
+    merge = workspace / ".git/MERGE_MSG"
+    if merge.is_file() and merge.read_bytes().startswith(UPGRADE_SUBJECT.encode()):
+        print("note: an upgrade is unfinished; `tobvg upgrade` says how to go on", file=sys.stderr)
+        return
     spec = find_spec("tobvg")
     if is_source_tree(workspace) or not spec or not spec.origin:
         return

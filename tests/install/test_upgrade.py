@@ -114,8 +114,7 @@ def test_it_says_what_reruns_what_can_be_freed_and_which_imports_broke(old, tobv
     assert (
         "use.py:2: model.blurring (see model.methods.blurring)" in said and "use.py:1" not in said
     )
-    moved = (tobvg.root / "model/encoders/dinov2.py").exists()
-    assert ("model.parts.vit.Dinov2Trunk (see model.encoders.dinov2)" in said) == moved
+    assert "mine.py:15: model.parts.vit.Dinov2Trunk (see model.encoders.dinov2)" in said
     (old / "use.py").unlink()
     shutil.copy(old / "model/hosts/transvg.py", old / "model/hosts/mine.py")
     tobvg(old, "upgrade")
@@ -128,6 +127,7 @@ def test_a_conflict_stops_and_there_is_a_way_back_and_a_way_on(new, next_tobvg):
     before = contents(new)
     said = next_tobvg(new, "upgrade", ok=False)
     assert f"\n  {BOXES}\n" in said and "git merge --abort" in said
+    assert "an upgrade is unfinished" in next_tobvg(new, "--version")
     git(new, "merge", "--abort")
     assert contents(new) == before
 

@@ -15,6 +15,7 @@ from PIL import Image
 from ruamel.yaml import YAML
 from workspaces import BIN, QUICK, ROOT, SCENES, call
 
+pytestmark = pytest.mark.slow
 PACKAGES = ("model", "pipeline", "stages")
 USERS_SCRIPT = """
 import sys
@@ -92,6 +93,7 @@ def test_help_loads_nothing_heavy():
 def test_init_repro_and_predict_work_from_the_wheel(user, tmp_path):
     workspace = tmp_path / "my workspace"
     user(tmp_path, "tobvg", "init", workspace)
+    assert "has the installed tobvg" in user(workspace, "tobvg", "upgrade")
     source, yaml = workspace / "pipeline/sources/demo.yaml", YAML()
     yaml.dump({**yaml.load(source), "scenes": SCENES}, source)
     user(workspace, "tobvg", "preset", *(f"--set={setting}" for setting in QUICK))

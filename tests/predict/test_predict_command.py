@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
+from model.saved_code import write_code
 from stages.common.errors import UsageError
 from stages.tools.predictions.pictures import COLOURS
 from stages.tools.workspace import new_folder
@@ -51,6 +52,20 @@ def test_a_phrase_may_resemble_a_path(predict, picture, tmp_path):
     assert "among the phrases" in predict(picture, picture, "model", refused=True)
     lines = predict(picture, picture, "--phrase", "model", "--phrase", "in.png").out.splitlines()
     assert [line.split()[-1] for line in lines] == ["'model'", "'in.png'"] * 2
+
+
+def test_a_models_own_code_runs_only_when_asked(tobvg, trained, saved_model, picture, tmp_path):
+    theirs = shutil.copytree(saved_model, tmp_path / "theirs", copy_function=shutil.copyfile)
+    write_code(theirs, [])
+    shutil.copy(theirs / "code/model/hosts/tob.py", theirs / "code/model/hosts/mine.py")
+    header = json.loads((theirs / "config.json").read_text()) | {"code": ["hosts/mine.py"]}
+    header["model"]["host"] = "mine"
+    (theirs / "config.json").write_text(json.dumps(header))
+    shutil.copy(trained / "params.yaml", tmp_path)
+    for command in (("predict", picture, "red"), ("evaluate", "--shards", trained / "data/shards")):
+        assert "--trust-remote-code" in tobvg(*command, "--model", theirs, refused=True)
+        trusted = tobvg(*command, "--model", theirs, "--trust-remote-code").out
+        assert trusted == tobvg(*command, "--model", saved_model).out
 
 
 def test_a_folder_that_gained_files_meanwhile_keeps_them(tmp_path):
@@ -176,7 +191,7 @@ def test_every_bad_row_of_a_table_is_named_at_once(predict, picture, tmp_path):
     rows = ["image,text", "in.png,red", "in.png,", "gone.png,a", "in.png,a, b", ",a", "cut.png,a"]
     (tmp_path / "rows.csv").write_text("\n".join(rows))
     count, *faults = predict("--table", "rows.csv", "--out", "drawn", refused=True).splitlines()
-    causes = ["empty", "does not exist", "more cells", "names no image", "cannot be read"]
+    causes = ["empty", "does not exist", "more cells", "names no image", "is a corrupt picture"]
     for number, (fault, cause) in enumerate(zip(faults, causes, strict=True), 3):
         assert f"rows.csv, row {number}: " in fault and cause in fault
     assert "5 problems" in count and not (tmp_path / "drawn").exists()

@@ -225,6 +225,7 @@ def test_tables_by_hand(tmp_path):
     assert (paper["mean"], paper["paper"], paper["source"]) == ("", "81.5", "X paper, Table 9")
 
 
+@pytest.mark.slow
 def test_the_command_lists_studies_and_names_the_nearest():
     assert all(name in call(ROOT, "tobvg", "study").stdout for name in ("gates", "tob-alpha"))
     assert "did you mean gates" in call(ROOT, "tobvg", "study", "gate", ok=False).stdout

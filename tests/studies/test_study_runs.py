@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from workspaces import call, configure, copy_workspace, environment, read_json
 
 from stages.common.params import PARAMS, flatten, read_yaml
-from stages.tools.studies.inputs import Inputs
+from stages.tools.studies.inputs import LARGEST_READ_BYTES, Inputs
 from stages.tools.workspace import create_workspace
 
 
@@ -96,7 +96,7 @@ def test_a_result_is_reused_only_for_the_same_settings_code_and_data(workspace, 
 def test_a_key_follows_relative_files_and_not_the_workspaces_place(tmp_path, monkeypatch):
     create_workspace(tmp_path / "here")
     monkeypatch.chdir(tmp_path / "here")
-    for folder, size in (("encoder", 10), ("photos", 2**40)):  # a terabyte cannot be read in time
+    for folder, size in (("encoder", 10), ("photos", LARGEST_READ_BYTES + 1)):
         Path(folder).mkdir()
         with Path(folder, "file").open("wb") as file:
             file.truncate(size)
@@ -109,9 +109,8 @@ def test_a_key_follows_relative_files_and_not_the_workspaces_place(tmp_path, mon
     weights.write_bytes(b"1" * 10)
     os.utime(weights, ns=(dates.st_atime_ns, dates.st_mtime_ns))
     keys.append(Inputs().key(settings))
-    os.utime("photos/file", (0, 0))
+    os.utime("photos/file", (0, 0))  # large data is known by its dates, and is not read
     keys.append(Inputs().key(settings))
-    Path("photos/file").unlink()
     assert len(set(keys)) == 3
 
 
@@ -127,3 +126,19 @@ def test_new_weights_in_a_local_encoder_are_trained_on_and_not_given_the_old_sco
     assert "1 of 1 runs to do" in call(workspace, *command).stdout
     first, second = map(read_json, Path("results/studies/runs").glob("*.json"))
     assert first["demo-test"]["miou"] != second["demo-test"]["miou"]
+
+
+@pytest.mark.slow
+def test_a_users_loss_and_host_key_are_off_in_a_papers_baseline_and_it_says_so(tmp_path):
+    create_workspace(tmp_path)
+    for file, base, field in (
+        ("losses/mine.py", "LossConfig", "mine: float = 1.0"),
+        ("hosts/mine.py", "ModelConfig", "depth: int = 1"),
+    ):
+        text = f"from ..config import {base}\nclass Settings({base}):\n    {field}\n"
+        (tmp_path / "model" / file).write_text(text)
+    configure(tmp_path, "loss.mine=2", "model.depth=3")
+    said = call(tmp_path, "tobvg", "study", "tob-hosts", "--row=baseline", "--dry-run").stdout
+    (changed,) = (line.split() for line in said.splitlines() if line.startswith("Every run"))
+    assert {"loss.mine=0.0", "model.depth=1"} <= set(changed)
+    assert "Your loss.mine does not reach any row." in said

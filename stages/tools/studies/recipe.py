@@ -78,7 +78,7 @@ def read_recipe(current: Values) -> Recipe:
             f"a study needs the size of preset {model}; add `size: tiny`, `small` or `full` to "
             f"{preset_files()[model.lower()]}"
         )
-    applied = dict(current)
+    applied = current | {"train.init_from": NO_WEIGHTS}
     for name in (model, *modifiers):
         applied |= expand(name, applied)
     changes = {key: value for key, value in current.items() if value != applied[key]}

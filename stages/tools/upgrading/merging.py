@@ -11,7 +11,7 @@ from typing import Any
 
 from stages.common.errors import UsageError
 from stages.common.params import PARAMS
-from stages.common.release import PACKAGES, RECORD, Release
+from stages.common.release import PACKAGES, RECORD, UPGRADE_SUBJECT, Release
 from stages.tools.git import commit, git, git_names, staged_ids
 from stages.tools.upgrading.new_keys import add_new_keys
 from stages.tools.workspace import as_record, copy_code, write_demo_params
@@ -46,7 +46,7 @@ def start_merge(root: Path, held: Release, installed: Release) -> None:
         merged = {RECORD: _store_text(root, record), str(PARAMS): _store_text(root, params)}
         base_files = _known_files(root, held.files) | staged_ids(root, merged)
         base = _store_commit(root, scratch, base_files, f"{RELEASE_SUBJECT} {held}")
-        subject = f"Upgrade tobvg to {installed}"
+        subject = f"{UPGRADE_SUBJECT} {installed}"
         change = _store_commit(root, scratch, released | merged, subject, base)
         # As a parent, the release keeps its files within reach of the next upgrade, in clones too.
         parent = _store_commit(root, scratch, released, f"{RELEASE_SUBJECT} {installed}")

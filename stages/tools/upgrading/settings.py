@@ -1,5 +1,6 @@
 """An upgrade's last step. It runs on the merged code, which knows the user's hosts and presets."""
 
+from functools import cache
 from typing import Any
 
 from stages.common.errors import run
@@ -26,10 +27,14 @@ def main() -> None:
 def nearest_presets(current: Values) -> list[str]:
     """The data preset, model preset and modifiers from which the settings have moved least."""
 
+    @cache
+    def expanded(name: str) -> Values:
+        return expand(name, current)
+
     def distance(presets: list[str]) -> tuple[bool, int]:
         applied = dict(current)
         for name in presets:
-            applied |= expand(name, applied)
+            applied |= expanded(name)
         changed = [key for key, value in current.items() if value != applied[key]]
         weight = sum(
             MODEL_KEY_WEIGHT if key.startswith(("model.", "data.")) else 1 for key in changed
