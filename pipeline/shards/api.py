@@ -26,7 +26,7 @@ def open_shards(
     torch.distributed ranks each get their own part.
 
     Args:
-        root: The folder or URL that holds manifest.json.
+        root: The folder that holds manifest.json, or its fsspec URL, such as "s3://bucket/shards".
         split: "train", or a held-out split such as "refcoco-val".
         view: A stored view. Unless set, each epoch reads the next, starting with the original.
         shuffle: Unless set, only "train" is shuffled. The order depends on `seed` and `epoch`.

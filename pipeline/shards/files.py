@@ -1,16 +1,17 @@
-"""The files of a set of shards, in a folder or behind a URL."""
+"""The files of a set of shards, in a folder or behind any URL that fsspec opens."""
 
 import hashlib
-from http.client import HTTPException
+import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
-from urllib.request import urlopen
 
 from ..common.errors import DataError
 
 Root = str | Path
-TIMEOUT_SECONDS = 60
+# With the pauses between them, these last about 4 s and a minute. A wrong URL shows at the
+# manifest, and a run that has come as far as a shard is worth waiting for.
+MANIFEST_ATTEMPTS, SHARD_ATTEMPTS = 4, 8
+SHORT_READ_ATTEMPTS = 3  # Where a server states no length, a dropped connection looks like the end.
 
 
 def is_url(root: Root) -> bool:
@@ -18,26 +19,31 @@ def is_url(root: Root) -> bool:
 
 
 def locate(root: Root, path: str) -> str:
-    return f"{str(root).rstrip('/')}/{quote(path)}" if is_url(root) else str(Path(root) / path)
+    """A file's place for messages, without any password."""
+    if not is_url(root):
+        return str(Path(root) / path)
+    return f"{re.sub(r'://[^/]*:[^/]*@', '://', str(root)).rstrip('/')}/{path}"
 
 
-def read_file(root: Root, path: str, limit: int) -> bytes:
-    """At most `limit` bytes of a file."""
-    place = locate(root, path)
+def read_file(root: Root, path: str, limit: int, attempts: int = MANIFEST_ATTEMPTS) -> bytes:
+    """The start of a file, up to `limit` bytes."""
+    if is_url(root):
+        from .remote import read_remote  # fsspec and aiohttp are slow to import
+
+        return read_remote(str(root), path, limit, attempts, name=locate(root, path))
     try:
-        if is_url(root):
-            with urlopen(place, timeout=TIMEOUT_SECONDS) as response:
-                return bytes(response.read(limit))
-        with Path(place).open("rb") as file:
+        with (Path(root) / path).open("rb") as file:
             return file.read(limit)
-    except (OSError, HTTPException) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DataError(f"Cannot read {place}: {reason}") from error
+    except OSError as error:
+        raise DataError(f"Cannot read {locate(root, path)}: {error.strerror}") from error
 
 
 def read_shard(root: Root, shard: dict[str, Any]) -> bytes:
     """A whole shard, checked first, so that no sample of a damaged one is ever used."""
-    data = read_file(root, shard["path"], shard["bytes"] + 1)
+    for _ in range(SHORT_READ_ATTEMPTS if is_url(root) else 1):
+        data = read_file(root, shard["path"], shard["bytes"] + 1, SHARD_ATTEMPTS)
+        if len(data) >= shard["bytes"]:
+            break
     _check_size(root, shard, len(data))
     if hashlib.sha256(data).hexdigest() != shard["sha256"]:
         place = locate(root, shard["path"])

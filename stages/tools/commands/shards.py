@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     show = actions.add_parser("show", help="draw samples with their boxes and sentences")
     export = actions.add_parser("export", help="write COCO-style JSON or a TransVG index")
     for action in (verify, show, export):
-        action.add_argument("root", metavar="DIR", help="the folder or URL with manifest.json")
+        action.add_argument("root", metavar="DIR", help="a folder, or a URL such as s3://...")
 
     show.add_argument("--split", help="default: train, or else the first")
     show.add_argument("--view", type=int, help="default: the first augmented one, or else 0")
