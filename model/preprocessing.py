@@ -30,6 +30,13 @@ def check_phrase(phrase: str) -> None:
         )
 
 
+def resize(rgb: np.ndarray, width: int, height: int) -> torch.Tensor:
+    """From a uint8 [height, width, 3] array to a uint8 [3, height, width] tensor."""
+    # With the batch axis added first, torch sees channels-last memory and makes no planar copy.
+    pixels = torch.from_numpy(np.require(rgb, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
+    return functional.interpolate(pixels, (height, width), mode="bilinear", antialias=True)[0]
+
+
 @dataclass(frozen=True)
 class Preprocessor:
     config: ModelConfig
@@ -59,10 +66,7 @@ class Preprocessor:
     ) -> Picture:
         """Resize a uint8 [height, width, 3] array and give it its frame."""
         frame = self.frame(rgb.shape[1], rgb.shape[0], scale, rng)
-        pixels = torch.from_numpy(np.require(rgb, requirements=["C", "W"])).permute(2, 0, 1)
-        size = (frame.height, frame.width)
-        resized = functional.interpolate(pixels[None], size, mode="bilinear", antialias=True)
-        return Picture(resized[0], frame)
+        return Picture(resize(rgb, frame.width, frame.height), frame)
 
     def batch(self, pictures: list[Picture], owners: list[int], phrases: Sequence[str]) -> Batch:
         tokens = self.tokenizer(

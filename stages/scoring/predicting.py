@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
@@ -15,9 +14,9 @@ from model.grounder import Grounder
 from model.host import merges_in_box
 from model.inference import Answers, Request, answer
 from model.methods.attbalance import mass_in_box
-from model.pictures import open_picture
 from model.preprocessing import Preprocessor
 from pipeline.common.progress import progress
+from pipeline.shards.decoding import decode_sample
 from pipeline.shards.manifest import read_manifest
 from pipeline.shards.stream import open_samples
 from stages.common.errors import UsageError
@@ -37,7 +36,7 @@ class _Reader:
     def __call__(self, worker: int, workers: int) -> Iterator[Request[dict[str, Any]]]:
         part = {"rank": self.rank * workers + worker, "world_size": self.processes * workers}
         for jpeg, sample in open_samples(self.shards, self.split, **part):
-            picture = self.preprocessor.picture(np.asarray(open_picture(jpeg)))
+            picture = self.preprocessor.picture(decode_sample(jpeg))
             yield Request(picture, [line["text"] for line in truth_lines(sample)], sample)
 
 

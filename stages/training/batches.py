@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,10 +12,14 @@ from torch import Tensor
 from model.inputs import Batch, Picture
 from model.preprocessing import Preprocessor
 from pipeline.shards.catalog import Catalog
+from pipeline.shards.decoding import decode_sample
 from stages.settings.full import Settings
 from stages.training.plan import EpochPlan, divide, draw_scale
+from stages.training.undecoded import UndecodedBatch, UndecodedPicture, decoded
 
-STEP_DRAWS, PICTURE_DRAWS = 1, 2
+STEP_DRAWS, PICTURE_DRAWS = 1, 2  # keep the two kinds of random draw apart
+
+Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class EpochReader:
     first_step: int
     rank: int
     processes: int
+    decode: bool = True  # False leaves that to the frozen cache, which seldom needs the pixels
 
     def __call__(self, worker: int, workers: int) -> Iterator[list[Pass]]:
         for step in range(self.first_step + worker, self.plan.steps, workers):
@@ -64,11 +68,10 @@ class EpochReader:
         owners, phrases, targets, ratios = [], [], [], []
         mine = shares[self.rank] or positions[:1]
         for group, members in groupby(mine, key=lambda position: self.plan.groups[position]):
-            rng = self._rng(PICTURE_DRAWS, group)
-            for image, record in self._read_views(self.plan.rows[list(members)], rng):
-                if self.settings.model.padding == "keep":
-                    scale = draw_scale(train.min_scale, rng)
-                picture = self.preprocessor.picture(image, scale, rng)
+            rows = self.plan.rows[list(members)]
+            for picture, record in self._read_pictures(
+                rows, scale, self._rng(PICTURE_DRAWS, group)
+            ):
                 size = np.array([record["width"], record["height"]] * 2)
                 for ref in record["refs"]:
                     box = picture.frame.to_canvas(torch.from_numpy(ref["bbox_xyxy"] / size))
@@ -79,14 +82,37 @@ class EpochReader:
                         ratios.append(ref["box_ratio"])
                 pictures.append(picture)
         batch = self.preprocessor.batch(pictures, owners, phrases)
+        if self.decode:
+            # Decoding comes last, as it would evict the bookkeeping above from the CPU's caches.
+            batch = replace(batch, pictures=[decoded(picture) for picture in pictures])
+        else:
+            batch = UndecodedBatch(pictures, owners, batch.token_ids, batch.token_valid)
         return Pass(
             batch, torch.stack(targets).float(), torch.tensor(ratios), [len(s) for s in shares]
         )
 
-    def _read_views(
-        self, rows: np.ndarray, rng: np.random.Generator
-    ) -> list[tuple[np.ndarray, dict[str, Any]]]:
-        """One sample with only the sentences in `rows`; online, the views drawn from it."""
+    def _read_pictures(
+        self, rows: np.ndarray, step_scale: float, rng: np.random.Generator
+    ) -> Iterator[tuple[Picture, Record]]:
+        """The sample that holds these expressions; online, the views that are drawn from it."""
+        jpeg, record = self._read_sample(rows)
+
+        def scale() -> float:
+            padded = self.settings.model.padding == "keep"
+            return draw_scale(self.settings.train.min_scale, rng) if padded else step_scale
+
+        if self.settings.train.views == "stored":
+            frame = self.preprocessor.frame(record["width"], record["height"], scale(), rng)
+            yield UndecodedPicture.of(jpeg, frame), record
+            return
+        from pipeline.augment.views import Recipe, augment_sample  # slow to import
+
+        recipe = Recipe(**{key: self.recipe[key] for key in ("crop", "flip", "jitter", "blur")})
+        for image, view in augment_sample(decode_sample(jpeg), record, recipe, rng):
+            yield self.preprocessor.picture(image, scale(), rng), view
+
+    def _read_sample(self, rows: np.ndarray) -> tuple[bytes, Record]:
+        """One sample, with only the sentences in `rows`."""
         expressions = self.catalog.expressions[rows]
         jpeg, record = self.catalog.load(expressions["sample"][0])
         refs = []
@@ -94,16 +120,7 @@ class EpochReader:
             ref = record["refs"][number]
             chosen = expressions["sentence"][expressions["ref"] == number]
             refs.append({**ref, "sentences": [ref["sentences"][n] for n in chosen]})
-        # A shard's JPEG is upright RGB, and OpenCV decodes it without Pillow's two copies.
-        image = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
-        assert image is not None, "the shard's checksum was right"
-        record = {**record, "refs": refs}
-        if self.settings.train.views == "stored":
-            return [(image, record)]
-        from pipeline.augment.views import Recipe, augment_sample  # slow to import
-
-        recipe = Recipe(**{key: self.recipe[key] for key in ("crop", "flip", "jitter", "blur")})
-        return augment_sample(image, record, recipe, rng)
+        return jpeg, {**record, "refs": refs}
 
     def _rng(self, purpose: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.train.seed, self.epoch, purpose, number])

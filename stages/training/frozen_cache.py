@@ -1,20 +1,35 @@
 """Keeps the output of frozen vision layers on disk, so that they run once for each view."""
 
 import hashlib
+import inspect
+import io
+import os
 from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import torch
+from PIL import Image
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
+from model import preprocessing
 from model.host import Encoded, Host
 from model.inputs import Frame, Picture
 from model.precision import autocast
 from model.tensors import to_device
 from pipeline.common.atomic import write_atomically
+from pipeline.shards import decoding
 from stages.settings.full import Settings
+from stages.training import undecoded
+from stages.training.undecoded import UndecodedPicture, decoded
+
+# The code and the libraries between a JPEG's bytes and the pixels that the host is given.
+DECODING_MODULES = (decoding, preprocessing, undecoded)
+DECODING_LIBRARIES = ("pillow", "simplejpeg", "torch")
 
 
 def why_not_cached(host: Host, settings: Settings) -> str | None:
@@ -27,7 +42,11 @@ def why_not_cached(host: Host, settings: Settings) -> str | None:
 
 
 class FrozenCache:
-    """Entries are named by their content, so runs share them and none can be stale."""
+    """Runs share its entries, and none can be stale.
+
+    An entry is named by its JPEG's bytes and its frame, so a hit decodes nothing. The folder is
+    named by all that turns those into features: the decoding, the weights and the host.
+    """
 
     def __init__(self, host: Host, root: Path, precision: str) -> None:
         self.host, self.precision = host, precision
@@ -36,16 +55,16 @@ class FrozenCache:
         digest = hashlib.sha256(repr((host.config.rival, host.config.image_size)).encode())
         for weight in host.picture_parameters():
             digest.update(weight.detach().cpu().contiguous().numpy().data)
-        # Any change to the code or settings that matters shows in the output for a fixed picture.
-        width, height = 3 * host.patch, 2 * host.patch
-        pixels = (torch.arange(3 * height * width) % 251).to(torch.uint8).view(3, height, width)
-        probe = Picture(pixels, Frame(width, height, 0, 0, width, height))
-        digest.update(self._encode(probe))
+        digest.update("".join(map(inspect.getsource, DECODING_MODULES)).encode())
+        digest.update(repr([version(library) for library in DECODING_LIBRARIES]).encode())
+        # A change to the host's code or settings shows in its output for a fixed picture.
+        digest.update(self._encode(_probe(3 * host.patch, 2 * host.patch)))
         self.folder = root / digest.hexdigest()[:16]
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self._mark_used()
 
     def __call__(self, pictures: Sequence[Picture]) -> list[Encoded]:
         """What `host.encode_pictures` gives for these pictures, which are on the CPU."""
+        self._mark_used()
         return [
             {
                 name: _floats_as(torch.float32, to_device(v, self.device))
@@ -54,8 +73,17 @@ class FrozenCache:
             for entry in map(self._get, pictures)
         ]
 
+    def _mark_used(self) -> None:
+        """Its modification time tells a folder in use from one that may be freed."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with suppress(PermissionError):  # a colleague's, which is only read
+            os.utime(self.folder)
+
     def _get(self, picture: Picture) -> Encoded:
-        digest = hashlib.sha256(picture.pixels.permute(1, 2, 0).contiguous().numpy().data)
+        if isinstance(picture, UndecodedPicture):
+            digest = hashlib.sha256(picture.jpeg)
+        else:
+            digest = hashlib.sha256(picture.pixels.permute(1, 2, 0).contiguous().numpy().data)
         digest.update(repr(picture.frame).encode())
         path = self.folder / f"{digest.hexdigest()[:32]}.safetensors"
         try:
@@ -70,9 +98,16 @@ class FrozenCache:
         # One at a time, so that an entry's last bits never depend on which run wrote it.
         self.host.eval()
         with autocast(self.precision, self.device):
-            (encoded,) = self.host.encode_pictures([picture.to(self.device)])
+            (encoded,) = self.host.encode_pictures([decoded(picture).to(self.device)])
         self.host.train()
         return save({name: _floats_as(torch.float16, v).cpu() for name, v in encoded.items()})
+
+
+def _probe(width: int, height: int) -> Picture:
+    pixels = (np.arange(2 * height * 2 * width * 3) % 251).astype(np.uint8)
+    file = io.BytesIO()
+    Image.fromarray(pixels.reshape(2 * height, 2 * width, 3)).save(file, "JPEG")
+    return UndecodedPicture.of(file.getvalue(), Frame(width, height, 0, 0, width, height))
 
 
 def _floats_as(dtype: torch.dtype, values: Tensor) -> Tensor:

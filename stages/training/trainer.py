@@ -134,6 +134,7 @@ class Trainer:
             self.position.step,
             self.accelerator.process_index,
             self.accelerator.num_processes,
+            decode=self.stepper.cache is None,
         )
 
     def _train_step(self, reader: EpochReader, passes: list[Pass], waited: float) -> None:

@@ -53,10 +53,11 @@ class PlainBaseline(nn.Module):
             visual = self.visual_projection(torch.cat(states[-self.config.fusion_layers :], dim=1))
             text = self.text_projection(self.text(**tokens.to(device))[0])
             query = torch.zeros_like(text[:, :1])
-            for read, look, widen in self.stages:
-                words = self.norm(read(query, text, text, need_weights=False)[0])
-                query = self.norm(query + look(words, visual, visual, need_weights=False)[0])
-                query = self.norm(query + widen(query))
+            for text_attention, visual_attention, mlp in self.stages:
+                words = self.norm(text_attention(query, text, text, need_weights=False)[0])
+                attended = visual_attention(words, visual, visual, need_weights=False)[0]
+                query = self.norm(query + attended)
+                query = self.norm(query + mlp(query))
             return self.head(query).sigmoid().cpu()
 
 

@@ -1,0 +1,34 @@
+"""Pictures that are still JPEGs, so that one which the frozen cache holds is never decoded."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from model.inputs import Batch, Frame, Picture
+from model.preprocessing import resize
+from pipeline.shards.decoding import decode_sample
+
+
+@dataclass(frozen=True)
+class UndecodedPicture(Picture):
+    """Its `pixels` are empty."""
+
+    jpeg: bytes
+
+    @classmethod
+    def of(cls, jpeg: bytes, frame: Frame) -> "UndecodedPicture":
+        return cls(torch.empty(3, 0, 0, dtype=torch.uint8), frame, jpeg)
+
+
+class UndecodedBatch(Batch):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A plain Batch would send only its pictures' pixels and frames."""
+        return UndecodedBatch, (self.pictures, self.owners, self.token_ids, self.token_valid)
+
+
+def decoded(picture: Picture) -> Picture:
+    if not isinstance(picture, UndecodedPicture):
+        return picture
+    frame = picture.frame
+    return Picture(resize(decode_sample(picture.jpeg), frame.width, frame.height), frame)
