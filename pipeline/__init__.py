@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .shards.api import open_shards
+    from .shards.geometry import box_in_original
 
-__all__ = ["open_shards"]
+__all__ = ["box_in_original", "open_shards"]
 
 
 def __getattr__(name: str) -> Any:
@@ -14,4 +15,8 @@ def __getattr__(name: str) -> Any:
         from .shards.api import open_shards
 
         return open_shards
+    if name == "box_in_original":
+        from .shards.geometry import box_in_original
+
+        return box_in_original
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -24,6 +24,7 @@ def main() -> None:
         recipe=recipe,
         views=shards.views,
         seed=shards.seed,
+        max_side=shards.max_side,
     )
     for split, entry in manifest["splits"].items():
         print(f"{split}: {entry['images']:,} pictures, {entry['expressions']:,} expressions")

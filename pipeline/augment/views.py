@@ -129,11 +129,14 @@ def _view_record(record: Record, group: _Group, boxes: np.ndarray) -> Record:
             refs[expression.ref] = {**source, "bbox_xyxy": box, "box_ratio": ratio, "sentences": []}
         sentence = source["sentences"][expression.sentence]
         refs[expression.ref]["sentences"].append({**sentence, "text": expression.text})
+    # The record's picture may be a reduced one, and a window is in the original's pixels.
+    sides = [record["width"], record["height"]] * 2
+    window = np.array([left, top, right, bottom]) * (record["original_size"] * 2) / sides
     return {
         **record,
         "width": width,
         "height": height,
-        "window_xyxy": [float(left), float(top), float(right), float(bottom)],
+        "window_xyxy": window.tolist(),
         "flipped": group.flip,
         "refs": list(refs.values()),
     }

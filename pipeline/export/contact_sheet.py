@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
+from ..shards.geometry import is_cropped
 from ..shards.stream import Sample
 
 COLUMNS = 4
@@ -64,7 +65,7 @@ def _draw_tile(jpeg: bytes, record: dict[str, Any], font: ImageFont.FreeTypeFont
 
 def _caption(record: dict[str, Any]) -> list[Line]:
     heading = f"picture {record['image_id']}, view {record['view']}"
-    if [record["width"], record["height"]] != record["original_size"]:
+    if is_cropped(record):
         heading += ", cropped"
     if record["flipped"]:
         heading += ", flipped"

@@ -12,6 +12,7 @@ from ..common.errors import DataError
 from ..common.jpeg import strip_metadata
 from ..common.progress import progress
 from ..shards.files import Root
+from ..shards.geometry import box_in_original
 from ..shards.manifest import PLAIN_NAME, TRAIN, list_shards, read_manifest
 from ..shards.stream import open_samples
 
@@ -76,7 +77,7 @@ def _write_transvg(records: Iterator[NamedRecord], split: str, folder: Path) -> 
             for sentence in ref["sentences"]:
                 # The mask file and the parsed attributes are placeholders: TransVG uses neither.
                 mask = f"{ref['ann_id']}.pth"
-                row = (name, mask, _to_xywh(ref), sentence["text"], NO_ATTRIBUTES)
+                row = (name, mask, _to_xywh(ref["bbox_xyxy"]), sentence["text"], NO_ATTRIBUTES)
                 rows[ref["dataset"]].append(row)
     for dataset, index in rows.items():
         if not re.fullmatch(PLAIN_NAME, dataset):
@@ -105,11 +106,12 @@ def _write_coco(
             | {key: record[key] for key in kept}
         )
         for ref in record["refs"]:
-            box = _to_xywh(ref)
+            box = _to_xywh(ref["bbox_xyxy"])
             category = categories.setdefault(ref["category"], len(categories) + 1)
             annotations.append(
                 {"id": len(annotations) + 1, "image_id": number, "iscrowd": 0}
                 | {"category_id": category, "bbox": box, "area": box[2] * box[3]}
+                | {"original_bbox": _to_xywh(box_in_original(record, ref["bbox_xyxy"]))}
                 | {key: value for key, value in ref.items() if key != "bbox_xyxy"}
             )
     document = {
@@ -122,7 +124,7 @@ def _write_coco(
     (folder / f"{split}.json").write_text(json.dumps(document), encoding="utf-8")
 
 
-def _to_xywh(ref: dict[str, Any]) -> list[float]:
+def _to_xywh(box_xyxy: list[float]) -> list[float]:
     """Rounded far below a pixel, as TransVG would truncate 102.99999999999999 to 102."""
-    x1, y1, x2, y2 = ref["bbox_xyxy"]
+    x1, y1, x2, y2 = box_xyxy
     return [round(value, 9) for value in (x1, y1, x2 - x1, y2 - y1)]

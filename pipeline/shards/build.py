@@ -2,10 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +21,19 @@ from ..common.atomic import atomic_folder
 from ..common.errors import DataError
 from ..common.progress import progress
 from ..index.table import read_index, read_summary
+from ..photos.store import PhotoStore
 from .card import CARD, render_card
-from .manifest import FORMAT, MANIFEST
-from .plan import ShardPlan, plan_shards
+from .manifest import FORMAT_REDUCED, FORMAT_UNSCALED, MANIFEST
+from .plan import ShardPlan, plan_reductions, plan_shards
+from .samples import SampleMaker
 from .write import RATIO_EDGES, ShardWriter, WrittenShard
 
 # What the workers may take together, and what one needs: a base, and copies of its picture.
 WORKER_MEMORY = 1_300_000_000
 WORKER_BASE = 35_000_000
 WORKER_BYTES_PER_PIXEL = 20
+
+Job = Callable[[ShardWriter, Any], Any]
 
 _writer: ShardWriter
 
@@ -40,20 +46,28 @@ def build_shards(
     recipe: Recipe,
     views: int,
     seed: int,
+    max_side: int | None = None,
     workers: int | None = None,
 ) -> dict[str, Any]:
     """Write the shards, their manifest and their card to `out`, and return the manifest."""
     index = read_index(index_folder).with_format("arrow")[:].combine_chunks()
     source = read_summary(index_folder)
-    plans = plan_shards(index, views, seed)
-    workers = min(workers or _count_workers(index), len(plans))
+    plans = plan_shards(index, views, seed, max_side)
+    reductions = plan_reductions(index, views, max_side)
+    workers = min(workers or _count_workers(index), max(len(plans), len(reductions)))
+    maker = SampleMaker(PhotoStore(images), recipe, seed, max_side)
     with atomic_folder(out) as folder:
-        results = _write_all(plans, workers, (index, images, folder, recipe, seed))
-        written = list(progress(results, total=len(plans), label="Writing shards", unit="shard"))
+        with _on_workers(ShardWriter(index, maker, folder), workers) as run:
+            # Each view orders the pictures anew, so a shard would decode a large one again.
+            if reductions:
+                prepared = run(ShardWriter.prepare, reductions)
+                list(progress(prepared, total=len(reductions), label="Reducing", unit="picture"))
+            shards = run(ShardWriter.write, plans)
+            written = list(progress(shards, total=len(plans), label="Writing shards", unit="shard"))
         manifest = {
-            "format": FORMAT,
+            "format": FORMAT_REDUCED if reductions else FORMAT_UNSCALED,
             "source": source,
-            "recipe": {"views": views, "seed": seed, **asdict(recipe)},
+            "recipe": {"views": views, "seed": seed, **asdict(recipe), "max_side": max_side},
             "box_ratio_edges": list(RATIO_EDGES),
             "splits": _describe_splits(plans, written),
         }
@@ -69,29 +83,27 @@ def _count_workers(index: pa.Table) -> int:
     return max(1, min(cores or 1, affordable))
 
 
-def _write_all(
-    plans: list[ShardPlan], workers: int, arguments: tuple[pa.Table, Path, Path, Recipe, int]
-) -> Iterator[WrittenShard]:
-    # Opened here first, so that a missing store is its own error and not a broken pool.
-    writer = ShardWriter(*arguments)
+@contextmanager
+def _on_workers(writer: ShardWriter, workers: int) -> Iterator[Callable[[Job, Any], Iterable[Any]]]:
+    """Yields a function that maps one of the writer's methods over plans, in order."""
     if workers == 1:
-        yield from map(writer.write, plans)
+        yield lambda job, plans: map(partial(job, writer), plans)
         return
     try:
-        with ProcessPoolExecutor(workers, initializer=_start_worker, initargs=arguments) as pool:
-            yield from pool.map(_write_in_worker, plans)
+        with ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(writer,)) as pool:
+            yield lambda job, plans: pool.map(partial(_run_in_worker, job), plans)
     except BrokenProcessPool as error:
         raise DataError("A process writing shards was killed, perhaps for memory.") from error
 
 
-def _start_worker(*arguments: Any) -> None:
+def _start_worker(writer: ShardWriter) -> None:
     global _writer
     cv2.setNumThreads(0)
-    _writer = ShardWriter(*arguments)
+    _writer = writer
 
 
-def _write_in_worker(plan: ShardPlan) -> WrittenShard:
-    return _writer.write(plan)
+def _run_in_worker(job: Job, plan: Any) -> Any:
+    return job(_writer, plan)
 
 
 def _describe_splits(plans: list[ShardPlan], written: list[WrittenShard]) -> dict[str, Any]:

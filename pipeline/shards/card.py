@@ -17,7 +17,8 @@ _FORMAT = """\
 Each tar is a [WebDataset](https://github.com/webdataset/webdataset) shard, and `manifest.json` \
 lists them with their sizes and SHA-256. A sample is `KEY.jpg` and `KEY.json`. The JSON's `refs` \
 are the objects, each with its `sentences`, its `bbox_xyxy` in that picture's pixels and its \
-`box_ratio`. `window_xyxy` is the part of the original that is shown, mirrored if `flipped`.
+`box_ratio`. `window_xyxy` is the part of the original that is shown, in the original's pixels, \
+mirrored if `flipped`. A picture with a side over `max_side` is stored reduced to that.
 
 View 0 is the original, and the only view of a held-out split. Every view holds each expression \
 of its split once, so read one view an epoch. `datasets.load_dataset(FOLDER)` gives view 0 of \

@@ -10,7 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError,
 from ..common.errors import DataError
 from .files import Root, locate, read_file
 
-FORMAT = 1
+# Format 2 may show a picture at a reduced size. A set that has none such is written as format 1,
+# which older readers open too.
+FORMAT_UNSCALED, FORMAT_REDUCED = 1, 2
+FORMAT = FORMAT_REDUCED  # the newest
 MANIFEST = "manifest.json"
 TRAIN = "train"
 LARGEST_MANIFEST = 2**27
@@ -47,10 +50,11 @@ class _Recipe(BaseModel):
     model_config = ConfigDict(strict=True)
 
     views: int = Field(ge=0, le=100_000)
+    max_side: PositiveInt | None = None
 
 
 class _Manifest(BaseModel):
-    format: int = Field(ge=FORMAT, le=FORMAT)
+    format: int = Field(ge=FORMAT_UNSCALED, le=FORMAT)
     source: dict[str, Any]
     recipe: _Recipe
     splits: dict[Annotated[str, Field(pattern=f"^{PLAIN_NAME}$")], _Split] = Field(min_length=1)
@@ -59,8 +63,9 @@ class _Manifest(BaseModel):
 def read_manifest(root: Root) -> dict[str, Any]:
     """The manifest in this folder or at this URL, checked to be whole and of a known format."""
     place = locate(root, MANIFEST)
+    content = read_file(root, MANIFEST, LARGEST_MANIFEST)
     try:
-        manifest: dict[str, Any] = json.loads(read_file(root, MANIFEST, LARGEST_MANIFEST))
+        manifest: dict[str, Any] = json.loads(content)
     except ValueError as error:
         raise DataError(f"{place} is not valid JSON: {error}") from error
     version = manifest.get("format") if isinstance(manifest, dict) else None

@@ -8,8 +8,10 @@ from typing import Any
 from PIL import Image
 
 from ..common.errors import DataError
+from ..common.pictures import reduced_size
 from ..common.progress import progress
 from .files import Root, locate
+from .geometry import box_in_original
 from .manifest import count_views, list_shards, read_manifest
 from .stream import read_samples
 
@@ -23,14 +25,14 @@ Boxes = dict[tuple[str, int], list[float]]
 def verify_shards(root: Root) -> dict[str, Any]:
     """Read every sample. Returns the manifest, or raises one error that names each bad shard."""
     manifest = read_manifest(root)
+    max_side = manifest["recipe"].get("max_side")
     problems: list[str] = []
     for split, entry in manifest["splits"].items():
         original = None
         for view in range(count_views(manifest, split)):
             label = f"{split}, view {view}"
-            boxes = _check_view(
-                root, list_shards(manifest, split, view), entry["images"], label, problems
-            )
+            shards = list_shards(manifest, split, view)
+            boxes = _check_view(root, shards, entry["images"], max_side, label, problems)
             if view == 0:
                 original = boxes
             elif boxes and original and not _same_boxes(boxes, original):
@@ -42,15 +44,13 @@ def verify_shards(root: Root) -> dict[str, Any]:
     return manifest
 
 
-def box_in_original(record: dict[str, Any], box: list[float]) -> list[float]:
-    left, top, right, _ = record["window_xyxy"]
-    x1, y1, x2, y2 = box
-    x1, x2 = (right - x2, right - x1) if record["flipped"] else (left + x1, left + x2)
-    return [x1, top + y1, x2, top + y2]
-
-
 def _check_view(
-    root: Root, shards: list[dict[str, Any]], images: int, label: str, problems: list[str]
+    root: Root,
+    shards: list[dict[str, Any]],
+    images: int,
+    max_side: int | None,
+    label: str,
+    problems: list[str],
 ) -> Boxes | None:
     """The view's boxes, or None once its faults have been added to `problems`."""
     known = len(problems)
@@ -59,7 +59,7 @@ def _check_view(
     for shard in progress(shards, total=len(shards), label=label, unit="shard"):
         try:
             for jpeg, record in read_samples(root, shard):
-                if fault := _find_fault(jpeg, record, shard["view"]):
+                if fault := _find_fault(jpeg, record, shard["view"], max_side):
                     place = locate(root, shard["path"])
                     raise DataError(f"{place}, picture {record['image_id']}: {fault}.")
                 pictures.add(record["image_id"])
@@ -78,7 +78,7 @@ def _check_view(
     return boxes if len(problems) == known else None
 
 
-def _find_fault(jpeg: bytes, record: dict[str, Any], view: int) -> str | None:
+def _find_fault(jpeg: bytes, record: dict[str, Any], view: int, max_side: int | None) -> str | None:
     width, height = record["width"], record["height"]
     picture = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
     if picture.size != (width, height):
@@ -87,8 +87,14 @@ def _find_fault(jpeg: bytes, record: dict[str, Any], view: int) -> str | None:
     if record["view"] != view:
         return f"it says view {record['view']} in a shard of view {view}"
     left, top, right, bottom = record["window_xyxy"]
-    inside = _fits(record["window_xyxy"], *record["original_size"])
-    if not inside or (right - left, bottom - top) != (width, height):
+    full_width, full_height = record["original_size"]
+    stored_width, stored_height = reduced_size(full_width, full_height, max_side)
+    shown = (
+        (right - left) * stored_width / full_width,
+        (bottom - top) * stored_height / full_height,
+    )
+    inside = _fits(record["window_xyxy"], full_width, full_height)
+    if not inside or math.dist(shown, (width, height)) > PIXEL_TOLERANCE:
         return "window_xyxy does not fit the picture"
     for ref in record["refs"]:
         x1, y1, x2, y2 = ref["bbox_xyxy"]

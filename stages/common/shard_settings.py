@@ -1,6 +1,6 @@
 """The `shards` settings."""
 
-from pipeline.common.schema import Fraction, Section, Seed, Whole
+from pipeline.common.schema import Count, Fraction, Section, Seed, Whole
 
 
 class Shards(Section):
@@ -10,3 +10,4 @@ class Shards(Section):
     flip: Fraction | None
     jitter: Fraction
     blur: Fraction
+    max_side: Count | None = None

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
+import numpy as np
+
 from model.explain import explain
 from model.grounder import Grounder
 from model.pictures import open_picture
@@ -27,7 +29,10 @@ def map_figures(grounder: Grounder, photos: Photos, lines: Sequence[Line]) -> li
         """For lines of one picture."""
         picture = open_picture(photos.load(chosen[0]["image_id"])[0])
         found = explain(grounder, picture, [line["text"] for line in chosen])
-        return [Case(picture, e, line["true_xyxy"]) for e, line in zip(found, chosen, strict=True)]
+        # A line is in the original's pixels, and the shards may hold the picture reduced.
+        scale = np.divide(picture.size * 2, chosen[0]["image_size"] * 2)
+        truths = [(scale * line["true_xyxy"]).tolist() for line in chosen]
+        return [Case(picture, *pair) for pair in zip(found, truths, strict=True)]
 
     singles = [case for line in choose_examples(shuffled) for case in cases([line])]
     pair = cases(two) if (two := choose_pair(shuffled)) else []

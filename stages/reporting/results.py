@@ -45,7 +45,7 @@ def read_splits(metrics: Path, predictions: Path) -> list[Split]:
 
 
 class Photos:
-    """The original JPEG of any picture in these splits, read when it is asked for."""
+    """The view-0 sample of any picture in these splits, read when it is asked for."""
 
     def __init__(self, shards: Path, splits: list[str]) -> None:
         catalogs = (read_catalog(shards, split, 0) for split in splits)

@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pipeline.shards.geometry import box_in_original
 from stages.scoring.metrics import box_iou
 
 Line = dict[str, Any]
 
 
 def truth_lines(sample: dict[str, Any]) -> list[Line]:
-    """The expressions of a view-0 sample, not yet answered."""
+    """The expressions of a view-0 sample, not yet answered, in the original's pixels."""
     return [
         {
             "image_id": sample["image_id"],
             "ref_id": ref["ref_id"],
             "sentence_id": sentence["id"],
             "text": sentence["text"],
-            "true_xyxy": ref["bbox_xyxy"],
-            "image_size": [sample["width"], sample["height"]],
+            "true_xyxy": box_in_original(sample, ref["bbox_xyxy"]),
+            "image_size": sample["original_size"],
             "box_ratio": ref["box_ratio"],
         }
         for ref in sample["refs"]

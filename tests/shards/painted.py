@@ -90,11 +90,18 @@ def paint_dataset():
     return rows, photos
 
 
-def build(data, out, monkeypatch, *, recipe=RECIPE, views=2, seed=0, workers=1):
+def build(data, out, monkeypatch, *, recipe=RECIPE, views=2, seed=0, workers=1, max_side=None):
     """Shards of at most 8 pictures, so that a view has several."""
     monkeypatch.setattr(plan, "PICTURES_PER_SHARD", 8)
     return build_shards(
-        data / "index", data / "photos", out, recipe=recipe, views=views, seed=seed, workers=workers
+        data / "index",
+        data / "photos",
+        out,
+        recipe=recipe,
+        views=views,
+        seed=seed,
+        max_side=max_side,
+        workers=workers,
     )
 
 

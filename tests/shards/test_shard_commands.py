@@ -6,7 +6,7 @@ import tarfile
 import numpy as np
 import pytest
 import torch
-from painted import copy_shards, edit_manifest, find_paint
+from painted import build, copy_shards, edit_manifest, find_paint, write_inputs
 from PIL import Image, ImageColor
 from pycocotools.coco import COCO
 
@@ -126,6 +126,7 @@ def test_an_export_replaces_nothing_and_leaves_no_half(painted_shards, tmp_path)
     assert list(tmp_path.iterdir()) == [root]
 
 
+@pytest.mark.slow
 def test_the_transvg_export_matches_a_real_index(shared_data, tmp_path, monkeypatch):
     data = {"source": "refer", "datasets": ["refcoco"], "seed": 0}
     data |= {"annotations": str(shared_data / "refer"), "images": str(shared_data / "train2014")}
@@ -141,3 +142,28 @@ def test_the_transvg_export_matches_a_real_index(shared_data, tmp_path, monkeypa
     assert len(ours) == 157
     assert sorted(row[:4] for row in ours) == sorted(row[:4] for row in real if row[0] in names)
     assert [slot for slot, _ in ours[0][4]] == [slot for slot, _ in real[0][4]]
+
+
+def test_show_replaces_its_own_sheet_but_no_photo(painted_shards, tmp_path):
+    photo = tmp_path / "holiday.jpg"
+    Image.new("RGB", (9, 9), "teal").save(photo)
+    before = photo.read_bytes()
+    assert "already exists" in refusal("show", painted_shards, "--out", photo)
+    assert photo.read_bytes() == before
+    for count in (1, 2):
+        shards_command("show", painted_shards, "--count", count, "--out", tmp_path / "sheet.jpg")
+    assert Image.open(tmp_path / "sheet.jpg").width > 2 * TILE[0]
+
+
+def test_a_set_with_no_train_split(painted_dataset, tmp_path, monkeypatch, capsys):
+    rows, photos = painted_dataset
+    write_inputs(tmp_path, [row for row in rows if row.split != "train"], photos)
+    root = tmp_path / "shards"
+    assert list(build(tmp_path, root, monkeypatch, max_side=90)["splits"]) == ["refcoco+-val"]
+    shards_command("verify", root)
+    shards_command("show", root, "--out", tmp_path / "sheet.png")
+    assert "Drew 4 samples of refcoco+-val, view 0" in capsys.readouterr().out
+    for layout in ("coco", "transvg"):
+        shards_command("export", root, "--format", layout, "--out", tmp_path / layout)
+        assert len(list((tmp_path / layout).rglob("*.jpg"))) == 4
+    assert "view1" not in (root / "README.md").read_text(encoding="utf-8").split("---")[1]

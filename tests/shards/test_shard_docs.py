@@ -44,18 +44,21 @@ def printed_lines(shards, view):
     )
 
 
+@pytest.mark.slow
 def test_the_loop_needs_no_torch(run_python, painted_shards):
     [code] = examples("Reading", "python")
     no_torch = "import sys; sys.modules.update(torch=None, albumentations=None)\n"
     assert sorted(run_python(no_torch + code)) == printed_lines(painted_shards, 0)
 
 
+@pytest.mark.slow
 def test_another_model_learns(run_python):
     [code] = examples("Training a model that is not ours", "python")
     losses = [float(line.split()[-1]) for line in run_python(code)]
     assert len(losses) == 4 and losses[-1] < 0.9 * losses[0]
 
 
+@pytest.mark.slow
 def test_stock_readers_need_no_tobvg(run_python, painted_shards):
     stock_webdataset, stock_datasets = examples("Without tobvg", "python")
     every_split = "print(load_dataset('data/shards').num_rows)"
@@ -81,6 +84,7 @@ def test_the_format_example_has_the_real_fields(painted_shards):
     assert list(example["refs"][0]) == list(record["refs"][0])
 
 
+@pytest.mark.slow
 def test_dvc_push_then_import_elsewhere(painted_shards, user_environment, tmp_path):
     ours, theirs = tmp_path / "ours", tmp_path / "theirs"
     environment = user_environment | {

@@ -119,6 +119,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_two_real_ranks_with_forked_and_spawned_workers(
     painted_shards, train_rows, user_environment, tmp_path
 ):
@@ -179,7 +180,7 @@ def train_shards(manifest):
 
 
 MANIFEST_FAULTS = {
-    "format 2": lambda m: m.update(format=2),
+    "format 3": lambda m: m.update(format=3),
     "splits: Field required": lambda m: m.pop("splits"),
     "144 of the 216": lambda m: train_shards(m).pop(0),
     "twice": lambda m: train_shards(m).__setitem__(0, train_shards(m)[1]),
@@ -198,7 +199,7 @@ def test_a_wrong_manifest_is_refused(message, painted_shards, tmp_path):
 
 def test_a_wrong_argument_is_named_at_once(painted_shards, tmp_path):
     for message, root, split, options in [
-        (r"manifest\.json: No such file", tmp_path, "train", {}),
+        (r"^Cannot read .*manifest\.json: No such file", tmp_path, "train", {}),
         (r"no split 'val', only train, refcoco\+-val", painted_shards, "val", {}),
         ("no view 3, only views 0 to 2", painted_shards, "train", {"view": 3}),
         ("rank is 2", painted_shards, "train", {"rank": 2, "world_size": 2}),

@@ -14,6 +14,7 @@ from PIL import Image
 
 from pipeline.augment.views import Recipe
 from pipeline.common.errors import DataError
+from pipeline.export.formats import export_shards
 from pipeline.index.table import Expression
 from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import read_manifest
@@ -139,6 +140,7 @@ def test_the_stage_follows_its_settings(
     write_inputs(tmp_path / ".derived", *painted_dataset, crop_and_flip=source != "custom")
     data = {"source": source, "datasets": [], "annotations": ".", "images": ".", "seed": 0}
     shards = {"views": views, "seed": 3, "crop": None, "flip": None, "jitter": 0.8, "blur": 0.1}
+    shards["max_side"] = 2048
     (tmp_path / "params.yaml").write_text(json.dumps({"data": data, "shards": shards}))
     monkeypatch.chdir(tmp_path)
     stage.main()
@@ -155,7 +157,7 @@ def test_the_card(painted_shards, train_rows):
     assert r"Painted \<b\>here\</b\>" in card and "CC0" in card
     assert "3 photos, 11 expressions" in card
     assert "| train | 24 | 216 | 3 |" in card
-    assert "| 2 | 0 | 0.7 | 0.5 | 0.8 | 0.3 |" in card
+    assert "| 2 | 0 | 0.7 | 0.5 | 0.8 | 0.3 | None |" in card
     ratios = [
         (r.bbox_xyxy[2] - r.bbox_xyxy[0]) * (r.bbox_xyxy[3] - r.bbox_xyxy[1]) / (r.width * r.height)
         for r in train_rows.values()
@@ -178,3 +180,21 @@ def test_the_catalog_agrees_with_the_stream(painted_shards):
             assert sample["picture_hash"].decode() == record["picture_hash"]
             assert objects.setdefault(row["object"], ref["ann_id"]) == ref["ann_id"]
     assert len(objects) == 72
+
+
+def test_shards_and_exports_hold_no_metadata(tmp_path, monkeypatch):
+    image, boxes = paint(random.Random(1), 120, 80)
+    exif = Image.Exif()
+    exif[0x013B] = "secret owner"
+    exif.get_ifd(0x8825)[2] = (51.0, 30.0, 0.0)
+    data = encode(image, exif=exif, xmp=b"<secret/>", comment="secret") + b"secret"
+    one_picture(tmp_path, data, (120, 80), boxes["red"])
+    for max_side in (60, None):
+        shards, export = tmp_path / f"shards-{max_side}", tmp_path / f"export-{max_side}"
+        build(tmp_path, shards, monkeypatch, recipe=Recipe(0, 0.5, 0, 0), max_side=max_side)
+        export_shards(shards, export, "coco")
+        for content in (contents(shards) | contents(export)).values():
+            assert b"secret" not in content and b"Exif" not in content
+    [(jpeg, record)] = open_samples(shards, "train")
+    assert jpeg == encode(image)
+    assert record["picture_hash"] == hashlib.sha256(data).hexdigest()[:16]

@@ -143,6 +143,7 @@ def test_only_the_given_generator_decides_and_the_draws_are_independent():
         assert 20 < sum(result[:2] == outcome for result in first) < 80
 
 
+@pytest.mark.slow
 def test_imports_stay_light_and_offline(user_environment):
     code = """
 import sys

@@ -1,0 +1,89 @@
+"""Turns one picture, with its rows of the index, into the samples of its views."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..augment.views import Recipe, Record, augment_sample
+from ..common.errors import DataError
+from ..common.jpeg import START_OF_IMAGE, strip_metadata
+from ..common.pictures import decode_reduced, is_plain_jpeg, reduced_size
+from ..photos.store import PhotoStore
+from .encoding import Encoding, original_encoding, view_encoding
+from .plan import seeded_generator
+
+LONGEST_JPEG_SIDE = 65_500
+
+Row = dict[str, Any]
+Sample = tuple[bytes, Record]
+
+
+@dataclass(frozen=True)
+class SampleMaker:
+    photos: PhotoStore
+    recipe: Recipe
+    seed: int
+    max_side: int | None
+
+    def make(self, rows: list[Row], views: Sequence[int]) -> dict[int, list[Sample]]:
+        """The samples of each of these views. The picture is decoded once, or not at all."""
+        name, image_id = rows[0]["file_name"], rows[0]["image_id"]
+        data = self.photos.read(image_id)
+        record = self._record(rows, data)
+        size = [record["width"], record["height"]]
+        if max(size) > LONGEST_JPEG_SIDE:
+            raise DataError(f"{name} has a side over {LONGEST_JPEG_SIDE:,} pixels, JPEG's limit.")
+        keeps_bytes = size == record["original_size"] and is_plain_jpeg(data)
+        plain = strip_metadata(data) if keeps_bytes else None
+        if plain and not any(views):
+            return {0: [(plain, record)]}
+        whole = np.asarray(decode_reduced(data, name, self.max_side))
+
+        def stored(pixels: np.ndarray, encoding: Encoding) -> bytes:
+            return plain if plain and pixels is whole else encoding.encode(pixels)
+
+        made = {}
+        if 0 in views:
+            made[0] = [(stored(whole, original_encoding(whole, self.max_side)), record)]
+        if any(views):
+            encoding = view_encoding(whole, self.max_side, data.startswith(START_OF_IMAGE))
+            for view in filter(None, views):
+                rng = seeded_generator(self.seed, "view", view, image_id)
+                drawn = augment_sample(whole, {**record, "view": view}, self.recipe, rng)
+                made[view] = [(stored(pixels, encoding), fields) for pixels, fields in drawn]
+        return made
+
+    def _record(self, rows: list[Row], data: bytes) -> Record:
+        """The JSON of view 0."""
+        original = [rows[0]["width"], rows[0]["height"]]
+        size = list(reduced_size(original[0], original[1], self.max_side))
+        refs: dict[tuple[str, int], Record] = {}
+        for row in rows:
+            x1, y1, x2, y2 = box = row["bbox_xyxy"]
+            if size != original:
+                box = (np.array(box) * (size * 2) / (original * 2)).tolist()
+            ref = refs.setdefault(
+                (row["dataset"], row["ref_id"]),
+                {
+                    **{key: row[key] for key in ("dataset", "ref_id", "ann_id", "category")},
+                    "bbox_xyxy": box,
+                    "box_ratio": (x2 - x1) * (y2 - y1) / (original[0] * original[1]),
+                    "sentences": [],
+                },
+            )
+            ref["sentences"].append({"id": row["sentence_id"], "text": row["text"]})
+        return {
+            "image_id": rows[0]["image_id"],
+            "file_name": rows[0]["file_name"],
+            "picture_hash": hashlib.sha256(data).hexdigest()[:16],
+            "view": 0,
+            "width": size[0],
+            "height": size[1],
+            "original_size": original,
+            "window_xyxy": [0.0, 0.0, *map(float, original)],
+            "flipped": False,
+            "refs": list(refs.values()),
+        }
