@@ -38,6 +38,7 @@ stages:
       - pipeline/transfer
       - pipeline/sources
       - pipeline/index
+      - pipeline/photos
       - stages/common
       - stages/download_refs.py
     params: [data]
@@ -52,6 +53,7 @@ stages:
       - pipeline/transfer
       - pipeline/sources
       - pipeline/index
+      - pipeline/photos
       - stages/common
       - stages/index.py
     params: [data]
@@ -60,6 +62,7 @@ stages:
   download_coco:
     cmd: python -m stages.download_coco
     deps:
+      - .derived/refs
       - .derived/index
       - .derived/inputs/images
       - pipeline/common
@@ -84,11 +87,11 @@ stages:
       - pipeline/shards
       - stages/common
       - stages/shard.py
-    params: [data.source, shards]
+    params: [shards]
     outs: [data/shards]
 
   train:
-    cmd: env TOBVG_THREADS=$OMP_NUM_THREADS GOMP_SPINCOUNT=2000 accelerate launch --quiet -m stages.train
+    cmd: python -m stages.runtime.launch stages.train
     deps:
       - .derived/inputs/init_from
       - .derived/inputs/vision_weights
@@ -109,7 +112,7 @@ stages:
     outs: [results/model, results/curves]
 
   evaluate:
-    cmd: env TOBVG_THREADS=$OMP_NUM_THREADS GOMP_SPINCOUNT=2000 accelerate launch --quiet -m stages.evaluate
+    cmd: python -m stages.runtime.launch stages.evaluate
     deps: [results/model, data/shards, model, pipeline/common, pipeline/shards, stages/common,
            stages/settings, stages/runtime, stages/scoring, stages/evaluate.py]
     params: [evaluate]

@@ -1,5 +1,8 @@
 """Chooses the arithmetic for a device."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from .errors import ModelError
@@ -23,3 +26,14 @@ def autocast(precision: str, device: torch.device) -> torch.autocast:
     if precision == "fp32":
         return torch.autocast(device.type, enabled=False)
     return torch.autocast(device.type, DTYPES[precision])
+
+
+@contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """From the H100 on torch prefers it, and it plans anew for each of our hundreds of shapes."""
+    enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(enabled)

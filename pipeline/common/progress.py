@@ -31,3 +31,9 @@ def progress(
                 file=sys.stderr,
                 flush=True,
             )
+
+
+def announce(message: str) -> None:
+    """Print a line without breaking a bar that is on the terminal."""
+    tqdm.write(message)
+    sys.stdout.flush()

@@ -7,43 +7,50 @@ from contextlib import contextmanager
 import psutil
 import torch
 from accelerate import Accelerator, PartialState
-from accelerate.utils import DistributedType
 
-from model.precision import resolve_precision
-from stages.common.errors import UsageError
+from model.precision import resolve_precision, without_cudnn_attention
+from stages.runtime.configuration import SHARDED, sharded_error
+from stages.runtime.devices import check_gpu_is_usable, cpu_requested
+from stages.runtime.launch import USE_ALL_CORES
+from stages.runtime.memory import SCORING_ADVICE, advising_on_memory
 
-SHARDED = (DistributedType.FSDP, DistributedType.DEEPSPEED, DistributedType.MEGATRON_LM)
-MAX_WORKERS = 8
+# On a CPU, loader processes would only take cores from the model; on a Mac, its memory.
+MAX_WORKERS = {"cpu": 0, "mps": 2}
+MAX_GPU_WORKERS = 8
 
 
 @contextmanager
-def accelerated(precision: str) -> Iterator[tuple[Accelerator, str]]:
+def accelerated(
+    precision: str, memory_advice: str = SCORING_ADVICE
+) -> Iterator[tuple[Accelerator, str]]:
     """Yield the accelerator and the precision in force."""
-    configured = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
-    if precision == "auto" and configured != "no":
-        precision = configured
-    on_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")
-    precision = resolve_precision(precision, PartialState(cpu=on_cpu).device)
+    check_gpu_is_usable()
+    on_cpu = cpu_requested()
+    precision = precision_in_force(precision, PartialState(cpu=on_cpu).device)
     accelerator = Accelerator(cpu=on_cpu, mixed_precision=precision.replace("fp32", "no"))
-    if accelerator.distributed_type in SHARDED:
-        raise UsageError(
-            f"Accelerate is configured for {accelerator.distributed_type.value}; "
-            "tobvg keeps whole weights in each process, so choose plain multi-GPU"
-        )
+    if (kind := accelerator.distributed_type.value.lower()) in SHARDED:
+        raise sharded_error(kind)
     alone_on_a_cpu = accelerator.device.type == "cpu" and accelerator.num_processes == 1
-    if alone_on_a_cpu and os.environ.get("TOBVG_THREADS") == "":  # see dvc.yaml
+    if alone_on_a_cpu and os.environ.get(USE_ALL_CORES):
         torch.set_num_threads(min(_usable_cores(), psutil.cpu_count(logical=False) or 1))
-    yield accelerator, precision
+    with advising_on_memory(memory_advice), without_cudnn_attention():
+        yield accelerator, precision
     accelerator.end_training()
 
 
+def precision_in_force(precision: str, device: torch.device) -> str:
+    configured = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+    if precision == "auto" and configured != "no":
+        precision = configured
+    return resolve_precision(precision, device)
+
+
 def count_workers(wanted: int | None, device: torch.device) -> int:
-    """Loader processes for this process. On a CPU they would only take cores from the model."""
+    """Loader processes for this process."""
     if wanted is not None:
         return wanted
-    if device.type == "cpu":
-        return 0
-    return min(MAX_WORKERS, _usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    cores = _usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return min(MAX_WORKERS.get(device.type, MAX_GPU_WORKERS), cores)
 
 
 def _usable_cores() -> int:

@@ -1,0 +1,27 @@
+"""Runs a stage in this process, or on one process for each GPU. `launch.py` starts it."""
+
+import importlib
+import os
+import sys
+
+from stages.common.errors import run
+from stages.runtime.parents import stop_with_parents
+
+WORKER = "--worker"
+
+
+def main(stage: str, *flags: str) -> None:
+    stop_with_parents()
+    if WORKER not in flags:
+        from stages.runtime.configuration import Launch  # slow, so the watch begins first
+
+        launch = Launch("stages.runtime.start", stage, WORKER)
+        if not launch.is_one_process:
+            launch.start_processes()
+            return
+        os.environ.update(launch.environment())
+    importlib.import_module(stage).main()
+
+
+if __name__ == "__main__":
+    run(lambda: main(*sys.argv[1:]))
