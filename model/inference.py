@@ -11,7 +11,7 @@ from torch import Tensor
 from . import boxes
 from .host import Host, HostOutput
 from .inputs import Picture
-from .precision import autocast
+from .precision import autocast, without_cudnn_attention
 from .preprocessing import Preprocessor
 
 Tag = TypeVar("Tag")
@@ -64,22 +64,45 @@ def answer(
         yield from _answer_group(host, preprocessor, group, max(1, budget // tokens), precision)
 
 
-@torch.no_grad()
 def _answer_group(
     host: Host, preprocessor: Preprocessor, group: list[Request[Tag]], size: int, precision: str
 ) -> Iterator[Answers[Tag]]:
+    """Answer `size` phrases at a time, or fewer where the GPU cannot hold that many."""
+    rows = [(request, phrase) for request in group for phrase in range(len(request.phrases))]
+    at_once = len(rows)
+    while rows:
+        try:
+            for answers in _answer_rows(host, preprocessor, rows[:at_once], size, precision):
+                del rows[: len(answers.rows)]
+                yield answers
+        except torch.OutOfMemoryError:
+            if at_once == 1:
+                raise
+            at_once = max(1, min(at_once, size) // 2)
+
+
+@torch.no_grad()
+def _answer_rows(
+    host: Host,
+    preprocessor: Preprocessor,
+    rows: list[tuple[Request[Tag], int]],
+    size: int,
+    precision: str,
+) -> Iterator[Answers[Tag]]:
     device = next(host.parameters()).device
-    pictures = [request.picture.to(device) for request in group]
-    with autocast(precision, device):
+    pictures: list[Picture] = []
+    owners: list[int] = []
+    for request, phrase in rows:
+        if phrase == 0 or not pictures:
+            pictures.append(request.picture.to(device))
+        owners.append(len(pictures) - 1)
+    with autocast(precision, device), without_cudnn_attention():
         encoded = host.encode_pictures(pictures)
-    rows = [
-        (n, phrase) for n, request in enumerate(group) for phrase in range(len(request.phrases))
-    ]
     for start in range(0, len(rows), size):
-        chunk = rows[start : start + size]
-        first, last = chunk[0][0], chunk[-1][0] + 1
-        phrases = [group[n].phrases[phrase] for n, phrase in chunk]
-        batch = preprocessor.batch(pictures[first:last], [n - first for n, _ in chunk], phrases)
-        with autocast(precision, device):
+        chunk, its_owners = rows[start : start + size], owners[start : start + size]
+        first, last = its_owners[0], its_owners[-1] + 1
+        phrases = [request.phrases[phrase] for request, phrase in chunk]
+        batch = preprocessor.batch(pictures[first:last], [n - first for n in its_owners], phrases)
+        with autocast(precision, device), without_cudnn_attention():
             output = host.ground(batch.to(device), encoded[first:last])
-        yield Answers([(group[n], phrase) for n, phrase in chunk], output)
+        yield Answers(chunk, output)

@@ -1,7 +1,9 @@
 """Small tensor helpers that keep a step free of host synchronisation."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -9,9 +11,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
+_COMPILING = ContextVar("compiling", default=False)
+
 
 def to_device(values: Tensor | Sequence[Any], device: torch.device) -> Tensor:
-    return torch.as_tensor(values).to(device, non_blocking=True)
+    # CUDA stages the source before it returns. MPS does not, and may read it after it is freed.
+    return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
 
 
 def at_least_fp32(values: Tensor) -> Tensor:
@@ -31,10 +36,33 @@ def leading_mask(lengths: Sequence[int], device: torch.device) -> Tensor | None:
 
 
 def maybe_checkpoint(enabled: bool, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call `function`; if `enabled`, run it again in the backward pass to save its memory."""
+    """Call a long layer; if `enabled`, run it again in the backward pass to save its memory."""
+    if not torch.compiler.is_compiling() and _COMPILING.get():
+        function = partial(_compiled_call(), function)
     if enabled and torch.is_grad_enabled():
         return checkpoint(function, *arguments, use_reentrant=False)
     return function(*arguments)
+
+
+@contextmanager
+def compiled_layers(enabled: bool) -> Iterator[None]:
+    """Compile the layers that go through `maybe_checkpoint`.
+
+    They hold most of the arithmetic and share a few graphs. The code between them follows
+    each batch's Python lists, and would be compiled anew for every step.
+    """
+    token = _COMPILING.set(enabled)
+    try:
+        # One graph for each kind of layer, with and without a mask, gradients and dropout.
+        with torch._dynamo.config.patch(recompile_limit=64) if enabled else nullcontext():
+            yield
+    finally:
+        _COMPILING.reset(token)
+
+
+@cache
+def _compiled_call() -> Callable[..., Any]:
+    return torch.compile(lambda layer, *inputs: layer(*inputs), dynamic=True)
 
 
 def without_autocast(device: torch.device) -> AbstractContextManager[Any]:

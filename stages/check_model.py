@@ -1,20 +1,30 @@
 """Stage `check_model`: stops at a bad model or training setting, before any output is replaced."""
 
+from pathlib import Path
+
 from stages.common.errors import run
 from stages.common.inputs import link_inputs
+from stages.common.release import note_if_behind
 from stages.settings.full import load_settings
+from stages.training.forecast import forecast_device, forecast_encoders, forecast_storage
 from stages.training.preflight import check_resume_from, has_started
 from stages.training.selection import check_select_on
 from stages.training.setup import check_model
+from stages.training.trackers import check_trackers
 
 
 def main() -> None:
+    note_if_behind(Path())
     settings = load_settings()
     link_inputs(settings.model_files(), "model-probe")
     check_select_on(settings.train.select_on, settings.data)
-    if settings.train.resume_from and not has_started(settings):
+    check_trackers(settings.run.trackers)
+    started = has_started(settings)
+    forecast_device(settings, started)
+    if settings.train.resume_from and not started:
         check_resume_from(settings, settings.train.resume_from)
-    check_model(settings)
+    forecast_encoders(settings)
+    forecast_storage(settings, check_model(settings), started)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ from filelock import FileLock
 from pipeline.shards.manifest import TRAIN, read_manifest
 from stages.common.errors import UsageError, run
 from stages.common.paths import DERIVED, SHARDS
+from stages.runtime.devices import describe_device
+from stages.runtime.memory import TRAINING_ADVICE
 from stages.runtime.processes import accelerated
 from stages.settings.full import load_settings
 from stages.training.identity import run_identity
@@ -25,7 +27,9 @@ def main() -> None:
             f"there is nothing to train on: the shards hold only {', '.join(manifest['splits'])}. "
             "To score a saved model on them, run: tobvg evaluate --model DIR"
         )
-    with accelerated(settings.train.precision) as (accelerator, precision), ExitStack() as stack:
+    with ExitStack() as stack:
+        set_up = accelerated(settings.train.precision, TRAINING_ADVICE)
+        accelerator, precision = stack.enter_context(set_up)
         is_main, processes = accelerator.is_main_process, accelerator.num_processes
         identity = run_identity(settings, processes, precision) if is_main else {}
         (folder,) = broadcast_object_list([run_folder(identity)])
@@ -37,7 +41,8 @@ def main() -> None:
             checkpoint = choose_checkpoint(folder, identity, settings.train.resume_from)
             print(
                 f"Training on {processes} process(es), "
-                f"{accelerator.device.type}, {precision}, {torch.get_num_threads()} thread(s).",
+                f"{describe_device(accelerator.device)}, {precision}, "
+                f"{torch.get_num_threads()} thread(s).",
                 flush=True,
             )
         (checkpoint,) = broadcast_object_list([checkpoint])

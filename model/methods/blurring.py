@@ -116,5 +116,9 @@ def sum_groups(values: Tensor, groups: Tensor, length: int, valid: Tensor | None
     if valid is not None:
         rows = rows.masked_fill(~valid, batch * length)  # a spare row, dropped below
     sums = values.new_zeros(batch * length + 1, width)
-    sums.index_add_(0, rows.flatten(), values.flatten(0, 1))
+    if values.is_cuda and not torch.is_grad_enabled():
+        # CUDA's index_add_ adds in no fixed order, and a last bit can change the next merges.
+        sums.index_put_((rows.flatten(),), values.flatten(0, 1), accumulate=True)
+    else:
+        sums.index_add_(0, rows.flatten(), values.flatten(0, 1))
     return sums[:-1].view(batch, length, width)

@@ -40,6 +40,7 @@ class Train(Section):
     precision: Precision
     gradient_checkpointing: bool
     cache_frozen: bool
+    compile: bool = False
 
     @field_validator("init_from")
     @classmethod
@@ -52,3 +53,4 @@ class Train(Section):
 class Run(Section):
     workers: Whole | None
     checkpoint_minutes: Weight
+    trackers: list[Literal["tensorboard", "wandb", "mlflow"]] = Field(default=[])

@@ -1,10 +1,11 @@
-"""Averages each step's metrics and records them with DVCLive."""
+"""Averages each step's metrics and records them with DVCLive and the trackers."""
 
 import math
 import time
 from collections import defaultdict
 
 from stages.common.paths import CURVES
+from stages.training.trackers import Point, Trackers
 
 POINTS = 200  # about this many for a whole run, besides one at each epoch's end
 
@@ -12,10 +13,10 @@ POINTS = 200  # about this many for a whole run, besides one at each epoch's end
 class Curves:
     """`history` lives in the checkpoints: DVC deletes a stage's outputs before it reruns."""
 
-    def __init__(self, history: list[tuple[int, dict[str, float]]], total_steps: int) -> None:
+    def __init__(self, history: list[Point], total_steps: int, trackers: Trackers) -> None:
         from dvclive import Live  # it loads DVC, which only the main process needs
 
-        self.history, self.total = history, total_steps
+        self.history, self.trackers = history, trackers
         self.interval = math.ceil(total_steps / POINTS)
         self.live = Live(str(CURVES), dvcyaml=False, save_dvc_exp=False)
         for step, metrics in history:
@@ -49,10 +50,12 @@ class Curves:
         self.history.append((step, metrics))
         self._write(step, metrics)
         self.live.make_summary()
+        self.trackers.send(self.history)
         self.restart_clock()
 
     def close(self) -> None:
         self.live.end()
+        self.trackers.close()
 
     def _write(self, step: int, metrics: dict[str, float]) -> None:
         self.live.step = step

@@ -18,7 +18,7 @@ from model.grounder import Grounder
 from model.preprocessing import Preprocessor
 from model.storage import save_model
 from pipeline.common.atomic import atomic_folder
-from pipeline.common.progress import progress
+from pipeline.common.progress import announce, progress
 from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import TRAIN, count_views
 from stages.common import paths
@@ -31,15 +31,22 @@ from stages.settings.full import Settings
 from stages.training import checkpoints
 from stages.training.batches import EpochReader, Pass
 from stages.training.curves import Curves
+from stages.training.fitting import fit_to_device
 from stages.training.frozen_cache import FrozenCache, why_not_cached
-from stages.training.identity import changed_keys, same_recipe
+from stages.training.identity import changed_keys, same_recipe, training_settings
+from stages.training.pace import Pace
 from stages.training.plan import plan_epoch
 from stages.training.runs import RunFolder
 from stages.training.selection import selection_splits, val_splits
 from stages.training.setup import starting_model
 from stages.training.stepper import Stepper
+from stages.training.trackers import Trackers
 
 FEATURES = ".features"
+
+
+class Stopped(BaseException):
+    """SIGTERM has come, and the trainer is between two steps."""
 
 
 class Trainer:
@@ -73,28 +80,47 @@ class Trainer:
         if checkpoint:
             self._restore(checkpoint)
         accelerator.wait_for_everyone()  # all have read the checkpoint before it can be pruned
+        if self.step < self.total_steps:
+            fit_to_device(self.stepper, self.preprocessor, self.record["expressions"])
         self.is_main_process = accelerator.is_main_process
         if self.is_main_process:
-            self.curves = Curves(self.position.curves, self.total_steps)
+            history = self.position.curves
+            trackers = Trackers(settings.run.trackers, run, training_settings(settings), history)
+            self.curves, self.pace = Curves(history, self.total_steps, trackers), Pace()
         self.saved_at = time.monotonic()
-        self.stop_requested = False
+        self.stop_requested = self.interruptible = False
 
     @property
     def step(self) -> int:
         return self.position.epoch * self.epoch_steps + self.position.step
 
     def train(self) -> None:
-        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "stop_requested", True))
+        previous_handler = signal.signal(signal.SIGTERM, self._on_sigterm)
         steps = self._steps()
         if self.is_main_process:
-            steps = progress(
-                steps, total=self.total_steps, label="train", unit="steps", start=self.step
-            )
-        for _ in steps:
-            pass
-        if self.is_main_process:
-            self.curves.close()
-            self._export()
+            total = self.total_steps
+            steps = progress(steps, total=total, label="train", unit="steps", start=self.step)
+        try:
+            for _ in steps:
+                pass
+            if self.is_main_process:
+                self._export()
+        except Stopped:
+            self._save()
+            self.accelerator.wait_for_everyone()
+            self.accelerator.print(f"Stopped after step {self.step}, saved; run again to resume.")
+            sys.exit(128 + signal.SIGTERM)
+        finally:
+            if self.is_main_process:
+                self.curves.close()
+            if not self.stop_requested:  # else a second signal would cut the exit short
+                signal.signal(signal.SIGTERM, previous_handler)
+
+    def _on_sigterm(self, *_: object) -> None:
+        self.stop_requested = True
+        if self.interruptible:
+            self.interruptible = False
+            raise Stopped
 
     def _frozen_cache(self) -> FrozenCache | None:
         if not self.settings.train.cache_frozen:
@@ -114,9 +140,11 @@ class Trainer:
                     self._train_step(reader, passes, waited=time.perf_counter() - asked)
                     yield
                     asked = time.perf_counter()
-            position.epoch, position.step = position.epoch + 1, 0
-            due = position.epoch % train.validate_every == 0 or position.epoch == train.epochs
-            self._save(is_best=due and self._validate())
+            epoch = position.epoch + 1
+            due = epoch % train.validate_every == 0 or epoch == train.epochs
+            is_best = due and self._validate(epoch)
+            position.epoch, position.step = epoch, 0
+            self._save(is_best)
             if self.is_main_process:
                 self.curves.restart_clock()
 
@@ -155,32 +183,34 @@ class Trainer:
             metrics["lr"] = self.stepper.optimizer.param_groups[0]["lr"]
             expressions = sum(sum(each.counts) for each in passes)
             self.curves.add_step(self.step, metrics, expressions, waited, ends_epoch)
-        overdue = time.monotonic() - self.saved_at >= 60 * self.settings.run.checkpoint_minutes
-        if stopping or (overdue and not ends_epoch):
-            self._save()
+            self.pace.add_step(self.total_steps - self.step)
         if stopping:
-            self.accelerator.wait_for_everyone()
-            self.accelerator.print(f"Stopped after step {self.step}, saved; run again to resume.")
-            sys.exit(128 + signal.SIGTERM)
+            raise Stopped
+        overdue = time.monotonic() - self.saved_at >= 60 * self.settings.run.checkpoint_minutes
+        if overdue and not ends_epoch:
+            self._save()
 
-    def _validate(self) -> bool:
+    def _validate(self, epoch: int) -> bool:
         """Score the val splits, and say whether these weights are the best so far."""
         grounder = Grounder(self.host, self.preprocessor.tokenizer, self.precision, self.record)
         ious = {}
+        # Validation changes nothing, so SIGTERM may cut it short, unless others wait for this one.
+        self.interruptible = self.accelerator.num_processes == 1
         for split in val_splits(self.manifest):
             lines = predict_split(grounder, paths.SHARDS, split, self.accelerator, self.workers)[0]
             ious[split] = [line["iou"] for line in lines]
+        self.interruptible = False
         self.host.train()
         scores = {split: accuracy(each) for split, each in ious.items() if each}
         if self.is_main_process and scores:
             self.curves.add(self.step, {f"val/{split}": score for split, score in scores.items()})
             listed = ", ".join(f"{split} {score:.1f}" for split, score in scores.items())
-            print(f"epoch {self.position.epoch}: Acc@0.5 on {listed}", flush=True)
+            announce(f"epoch {epoch}: Acc@0.5 on {listed}")
         pooled = [iou for split in self.select_on for iou in ious[split]]
         # A tie goes to the later weights, which have trained longer.
         if not pooled or accuracy(pooled) < (self.position.best_score or 0):
             return False
-        self.position.best_score, self.position.best_epoch = accuracy(pooled), self.position.epoch
+        self.position.best_score, self.position.best_epoch = accuracy(pooled), epoch
         return True
 
     def _save(self, is_best: bool = False) -> None:

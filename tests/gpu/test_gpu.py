@@ -1,26 +1,27 @@
 """The CUDA path. It needs neither DVC nor a download: `make gpu`."""
 
+import shutil
+import signal
+from pathlib import Path
+
 import pytest
 import torch
 from accelerate import Accelerator
-from accelerate.state import AcceleratorState
 from models import PHRASES, make_batch, make_host, noise, settings_for, unsettle
+from safetensors.torch import load_file
+from workspaces import read_json, read_lines
 
+from model.components import HOSTS
 from model.grounder import Grounder
-from model.host import host_names
+from stages import evaluate, train
 from stages.training.batches import Pass
 from stages.training.stepper import Stepper
 
-# The CPU cases keep these tests themselves in working order.
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", host_names())
-def test_boxes_agree_with_the_cpus_in_fp32_and_roughly_in_bf16(name, device):
+@pytest.mark.parametrize("name", HOSTS.names())
+def test_boxes_agree_with_the_cpus_in_fp32_and_roughly_in_bf16(name, cuda):
     # No merges and no attention peak: a near tie may fall either way.
     host, preprocessor = make_host(f"{name}-tiny", tob__r=0, box_prior="none")
 
@@ -30,31 +31,108 @@ def test_boxes_agree_with_the_cpus_in_fp32_and_roughly_in_bf16(name, device):
 
     unsettle(host)
     expected = corners("fp32")
-    host.to(device)
+    host.to(cuda)
     torch.testing.assert_close(corners("fp32"), expected, atol=0.05, rtol=0)
     torch.testing.assert_close(corners("bf16"), expected, atol=3, rtol=0)
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", host_names())
-def test_bf16_steps_lower_the_loss(name, device):
+@pytest.mark.parametrize("name", HOSTS.names())
+def test_bf16_steps_lower_the_loss(name, cuda):
     host, preprocessor = make_host(f"{name}-tiny")
     target = torch.tensor([[0.1, 0.2, 0.5, 0.6]] * 4)
     passes = [Pass(make_batch(preprocessor), target, torch.full((4,), 0.16), [4])]
-    try:
-        accelerator = Accelerator(cpu=device == "cpu", mixed_precision="bf16")
-        settings = settings_for(f"{name}-tiny", train__warmup=0.0)
-        stepper = Stepper(host.to(accelerator.device).train(), settings, accelerator)
-        losses = [stepper.step(passes, step, 100)["loss/total"].item() for step in range(8)]
-    finally:
-        AcceleratorState._reset_state(reset_partial_state=True)
-    assert losses[-1] < losses[0]
+    settings = settings_for(f"{name}-tiny", train__warmup=0.0, train__lr=1e-4)
+    stepper = Stepper(host.to(cuda).train(), settings, Accelerator(mixed_precision="bf16"))
+    losses = [stepper.step(passes, step, 100)["loss/total"] for step in range(3)]
+    assert losses[0].is_cuda and losses[-1] < losses[0]
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_the_hot_paths_compile_without_graph_breaks(device):
+def pretrained_encoders(preset):
+    """Settings that load the preset's encoders by `from_pretrained`, from tiny local folders."""
+    host, preprocessor = make_host(preset)
+    for role, encoder in host.encoders().items():
+        encoder.save_pretrained(f"encoders/{role}")
+    if "text_encoder" in host.encoders():
+        preprocessor.tokenizer.save_pretrained("encoders/text_encoder")
+    return {role: f"encoders/{role}" for role in host.encoders()}
+
+
+def weights():
+    files = sorted(Path("results/model").rglob("*.safetensors"))
+    return [{key: value.clone() for key, value in load_file(file).items()} for file in files]
+
+
+@pytest.mark.parametrize("name", HOSTS.names())
+def test_train_stop_resume_evaluate_and_predict(name, cuda, configure, monkeypatch, capsys):
+    def run(stage, **changes):
+        configure(f"{name}-tiny", train__epochs=1, train__batch_size=20, **encoders, **changes)
+        stage.main()
+
+    encoders, step = pretrained_encoders(f"{name}-tiny"), Stepper.step
+    with monkeypatch.context() as patched, pytest.raises(SystemExit, match="143"):
+        patched.setattr(Stepper, "step", lambda *a: signal.raise_signal(signal.SIGTERM) or step(*a))
+        run(train, run__workers=1)
+    run(train, run__workers=0)
+    said = capsys.readouterr().out
+    assert "GiB), bf16" in said or "GiB), fp32" in said
+    assert "To fit the GPU" not in said
+    assert "Stopped after step 1, saved" in said and "Resuming" in said
+
+    run(evaluate, run__workers=0)
+    lines = read_lines("results/predictions/demo-test.jsonl")
+    assert (
+        len(lines) == read_json("data/shards/manifest.json")["splits"]["demo-test"]["expressions"]
+    )
+    assert 0 <= read_json("results/metrics.json")["demo-test"]["miou"] <= 100
+
+    grounder = Grounder.from_pretrained("results/model")
+    assert next(grounder.host.parameters()).is_cuda
+    (found,) = grounder.predict(noise(48, 64), "the red circle")
+    x1, y1, x2, y2 = found.bbox_xyxy
+    assert 0 <= x1 <= x2 <= 64 and 0 <= y1 <= y2 <= 48
+    assert grounder.predict(noise(48, 64), "the red circle") == [found]
+
+
+def test_an_fp16_run_resumes_to_the_weights_of_an_unbroken_one(cuda, configure, monkeypatch):
+    def run():
+        configure(train__epochs=1, train__batch_size=20, train__precision="fp16", run__workers=0)
+        train.main()
+
+    run()
+    unbroken, step = weights(), Stepper.step
+    shutil.rmtree(".checkpoints")
+    with monkeypatch.context() as patched, pytest.raises(SystemExit):
+        patched.setattr(Stepper, "step", lambda *a: signal.raise_signal(signal.SIGTERM) or step(*a))
+        run()
+    run()
+    # CUDA's backward kernels add in no fixed order, and one step of Adam moves by up to the rate.
+    exact = torch.cuda.get_device_name().startswith("simulated")
+    torch.testing.assert_close(weights(), unbroken, atol=0 if exact else 2e-3, rtol=0)
+
+
+def test_no_kernels_are_fetched_and_cudnn_attention_is_off(cuda, configure, monkeypatch):
+    from transformers import PreTrainedModel
+
+    def attention(*args, **kwargs):
+        with_cudnn.add(torch.backends.cuda.cudnn_sdp_enabled())
+        return fused(*args, **kwargs)
+
+    fused, with_cudnn = torch.nn.functional.scaled_dot_product_attention, set()
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", attention)
+    encoders = pretrained_encoders("tob-tiny")
+    configure(train__epochs=1, train__gradient_checkpointing=True, run__workers=0, **encoders)
+    train.main()
+    grounder = Grounder.from_pretrained("results/model")
+    grounder.predict(noise(48, 64), "blue")
+    assert with_cudnn == {False} and torch.backends.cuda.cudnn_sdp_enabled()
+    loaded = [m for m in grounder.host.modules() if isinstance(m, PreTrainedModel)]
+    assert loaded and not any(encoder.use_kernels for encoder in loaded)
+
+
+def test_the_hot_paths_compile_without_graph_breaks():
     from model import attbalance_loss, blur_tokens
 
+    device = "cuda" if torch.cuda.is_available() else "cpu"  # dynamo cannot trace the simulator
     trunk = make_host()[0].trunk.to(device)
     tokens, weights = torch.randn(2, 9, 64, device=device), torch.rand(2, 9, device=device)
     logits, rows = torch.randn(3, 2, 4, 9, device=device), torch.rand(2, device=device)

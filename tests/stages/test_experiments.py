@@ -23,7 +23,8 @@ Stepper.step = _die_once
 
 
 def stages_run(done):
-    return re.findall(r"Running stage '(\w+)'", done.stdout)
+    """Those that do work; the two checks rerun for any change of settings."""
+    return re.findall(r"Running stage '(?!check_)(\w+)'", done.stdout)
 
 
 def test_repro_and_experiments_rerun_only_what_changed(workspace):

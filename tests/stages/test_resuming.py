@@ -74,11 +74,12 @@ def start(workspace, *command):
     )
 
 
-def signal_when(process, condition, number):
+def signal_when(process, condition, send, number):
+    """Returns the log once every process that can write to it has ended."""
     while not condition():
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.002)
-    os.killpg(process.pid, number)
+    send(process.pid, number)
     return process.communicate(timeout=120)[0]
 
 
@@ -88,24 +89,38 @@ def test_dvc_repro_continues_after_sigterm_and_after_a_kill_while_saving(train, 
     forget_runs()
 
     change("run.workers=1")
-    process = start(workspace, "dvc", "repro", "train")
-    while "Training on" not in (line := process.stdout.readline()):
-        assert line
-    log = signal_when(process, lambda: 0 < steps_logged() < len(steps), signal.SIGTERM)
-    assert "saved; run again to resume" in log
+    # A scheduler signals every process; `kill` and `docker stop` signal DVC alone.
+    for send, past in ((os.killpg, 0), (os.kill, 8)):
+        process = start(workspace, "dvc", "repro", "train")
+        while "Training on" not in (line := process.stdout.readline()):
+            assert line
+        log = signal_when(process, lambda n=past: n < steps_logged(), send, signal.SIGTERM)
+        assert "saved; run again to resume" in log and "Traceback" not in log
+        assert not Path("results/model").exists()
     (stopped,) = checkpoints()
-    assert not Path("results/model").exists()
 
-    change("run.checkpoint_minutes=0")
+    change("run.checkpoint_minutes=0", "run.workers=0")
     process = start(workspace, "dvc", "repro", "train")
     saving = stopped.parent / "partial/model"
-    log = signal_when(process, lambda: not stopped.exists() and saving.exists(), signal.SIGKILL)
+    log = signal_when(
+        process, lambda: not stopped.exists() and saving.exists(), os.killpg, signal.SIGKILL
+    )
     assert "Resuming" in log
 
     change("run.checkpoint_minutes=10")
     assert "Resuming" in call(workspace, "dvc", "repro", "train").stdout
     assert same(weights(), unbroken)
     assert curve("loss/total") == steps
+
+
+def test_sigterm_cuts_validation_short_and_loses_no_step(train, trained, monkeypatch, capsys):
+    with monkeypatch.context() as patched, pytest.raises(SystemExit, match="143"):
+        patched.setattr(trainer, "predict_split", lambda *_: signal.raise_signal(signal.SIGTERM))
+        train()
+    assert "Stopped after step 4, saved" in capsys.readouterr().out
+    train()
+    assert same(weights(), weights(trained / "results/model"))
+    assert curve("val/demo-val") == curve("val/demo-val", trained)
 
 
 def steps_logged():

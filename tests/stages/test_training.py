@@ -1,6 +1,7 @@
 """The train stage's regimes, on real shards."""
 
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,9 @@ import torch
 from outputs import checkpoints, curve, forget_runs, same, weights
 from workspaces import call, read_json
 
+from model import tensors
+from model.components import HOSTS
 from model.errors import ModelError
-from model.host import host_names
 from stages.common.errors import UsageError
 from stages.training.selection import selection_splits
 from stages.training.stepper import Stepper
@@ -92,7 +94,7 @@ def test_other_switches_train(train, trained, settings):
 
 @pytest.mark.parametrize("balanced", ["true", "false"])
 @pytest.mark.parametrize("blurred", ["true", "false"])
-@pytest.mark.parametrize("name", host_names())
+@pytest.mark.parametrize("name", HOSTS.names())
 def test_every_host_trains_with_either_method_or_both(train, name, blurred, balanced):
     switches = (f"model.tob.enabled={blurred}", f"loss.attbalance.enabled={balanced}")
     train(*switches, "train.epochs=1", "train.label_fraction=0.2", presets=[f"{name}-tiny"])
@@ -198,3 +200,25 @@ def test_weights_are_never_chosen_on_a_reported_split():
     assert selection_splits(manifest, best) == ["refcoco-val", "refcocog-val"]
     with pytest.raises(UsageError, match="did you mean refcoco-val"):
         selection_splits(manifest, settings_for(train__select_on="refcoco-testA").train)
+
+
+def test_running_out_of_memory_on_a_cpu_says_what_to_set(train, monkeypatch):
+    monkeypatch.setattr(Stepper, "step", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(UsageError, match=r"out of memory.*train\.gradient_checkpointing=true"):
+        train()
+
+
+def test_compiled_layers_take_the_same_step(train, monkeypatch):
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph.forward
+
+    graphs, compile_ = [], torch.compile
+    monkeypatch.setattr(torch, "compile", lambda *a, **k: compile_(*a, **k, backend=backend))
+    monkeypatch.setattr(tensors, "_compiled_call", cache(tensors._compiled_call.__wrapped__))
+    train(*ONE_STEP)
+    plain = curve("loss/total")[1], curve("gradient_norm")[1]
+    assert not graphs
+    train("train.compile=true", "train.gradient_checkpointing=true")
+    assert (curve("loss/total")[1], curve("gradient_norm")[1]) == pytest.approx(plain, rel=1e-4)
+    assert 0 < len(graphs) <= 4, "the layers share their graphs"

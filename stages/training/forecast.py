@@ -1,0 +1,101 @@
+"""Says which device a run will use and what it will fetch and store, and checks the disk."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+from accelerate.utils import patch_environment
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from huggingface_hub.errors import EntryNotFoundError
+from tqdm import tqdm
+
+from model.encoders import is_pretrained
+from model.errors import ModelError
+from model.host import Host
+from stages.common.errors import UsageError
+from stages.common.paths import MODEL, real_workspace
+from stages.runtime.configuration import Launch
+from stages.runtime.devices import check_gpu_is_usable, cpu_requested, describe_device
+from stages.runtime.processes import precision_in_force
+from stages.settings.full import Settings
+from stages.training.runs import CHECKPOINTS
+
+SCHEDULERS = ("sbatch", "qsub", "bsub")  # with one of these, the job may run elsewhere
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+
+
+def forecast_device(settings: Settings, has_started: bool) -> None:
+    """A login node has no GPU; the train stage checks again on the machine where it runs."""
+    launch = Launch("stages.train")
+    with patch_environment(**launch.environment()):
+        check_gpu_is_usable()
+        gpu = torch.accelerator.current_accelerator(check_available=True)
+        device = torch.device("cpu") if cpu_requested() or gpu is None else gpu
+        times = f"{launch.processes} x " if launch.processes > 1 else ""
+        print(f"On this machine, training will use {times}{describe_device(device)}.")
+        if device.type == "cpu" and not cpu_requested() and any(map(shutil.which, SCHEDULERS)):
+            return
+        for key in ("evaluate",) if has_started else ("train", "evaluate"):
+            try:
+                precision_in_force(getattr(settings, key).precision, device)
+            except ModelError as error:
+                raise UsageError(f"{key}.precision: {error}") from None
+
+
+def forecast_encoders(settings: Settings) -> None:
+    files = settings.model_files()
+    if files["train.init_from"]:  # a saved model holds its encoders
+        return
+    roles = ("vision_encoder", "text_encoder")
+    named = (getattr(settings.model, role) for role in roles if not files[f"model.{role}"])
+    sizes = {name: _bytes_to_fetch(name) for name in dict.fromkeys(named) if is_pretrained(name)}
+    if wanted := {name: size for name, size in sizes.items() if size != 0}:
+        listed = (f"{name} ({_size(n) if n else 'size unknown'})" for name, n in wanted.items())
+        print(f"Fetching {' and '.join(listed)} into the Hugging Face cache.", flush=True)
+        needed = sum(size or 0 for size in wanted.values())
+        _check_room(Path(constants.HF_HUB_CACHE), needed, "the encoders", "or set HF_HOME")
+
+
+def forecast_storage(settings: Settings, host: Host, has_started: bool) -> None:
+    model = sum(tensor.nbytes for tensor in host.state_dict().values())
+    trained = sum(weight.nbytes for weight in host.parameters() if weight.requires_grad)
+    train, balance = settings.train, settings.loss.attbalance
+    # Adam's two or three moments, and the momentum model.
+    copies = 2 + train.amsgrad + (balance.enabled and balance.mrc)
+    best = model if train.keep == "best" else 0
+    checkpoint = model + best + copies * trained
+    peak = 2 * checkpoint - best  # the next is written beside it, and links to the same best/
+    print(
+        f"Training will store {_size(checkpoint)} in {CHECKPOINTS}/ ({_size(peak)} while it "
+        f"saves), and {_size(model)} in {MODEL.as_posix()}/."
+    )
+    if not has_started:
+        folder = real_workspace() / CHECKPOINTS
+        _check_room(folder, peak + model, "checkpoints and the model", "such as old runs there")
+
+
+def _bytes_to_fetch(name: str) -> int | None:
+    """0 if the weights are cached, and None if the hub does not say."""
+    try:
+        if any(isinstance(try_to_load_from_cache(name, file), str) for file in WEIGHT_FILES):
+            return 0
+        for file in WEIGHT_FILES:
+            with suppress(EntryNotFoundError):
+                return get_hf_file_metadata(hf_hub_url(name, file), timeout=10).size
+    except Exception:  # offline, or a bad name: loading the encoder will say which
+        return None
+    return None
+
+
+def _check_room(folder: Path, needed: int, what: str, advice: str) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if needed > (free := shutil.disk_usage(existing).free):
+        raise UsageError(
+            f"{what} need {_size(needed)}, and the disk of {folder} has {_size(free)} free; "
+            f"free some space, {advice}"
+        )
+
+
+def _size(count: int) -> str:
+    return tqdm.format_sizeof(count, "B")
