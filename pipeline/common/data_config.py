@@ -12,6 +12,10 @@ SOURCES = Components(
     f"{__name__.rsplit('.', 2)[0]}.sources", Path(__file__).resolve().parents[1] / "sources"
 )
 
+# The `id_space` of pictures that come with no ids, and so get one from their bytes.
+CONTENT_IDS = "custom"
+
+BoxUnit = Literal["pixels", "percent", "fraction"]
 Dataset = Literal["refcoco", "refcoco+", "refcocog", "refcocog-google"]
 Location = Annotated[Path, Field(strict=False)]
 
@@ -22,6 +26,9 @@ class DataConfig(Section):
     annotations: Location
     images: Location
     seed: Seed
+    # None is pixels on the upright picture, but stops where the labels suggest otherwise.
+    box_unit: BoxUnit | None = None
+    box_frame: Literal["upright", "stored"] | None = None
 
     @field_validator("source")
     @classmethod

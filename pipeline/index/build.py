@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from ..common.atomic import atomic_folder
-from .table import Expression, Labels, write_index
+from .table import Expression, Labels, write_fingerprints, write_index
 
 
 def build_index(output: Path, labels: Labels, description: dict[str, Any]) -> None:
     """Write the labels, less any training picture that is also held out."""
     rows = labels.expressions
-    kept = list(rows) if labels.splits_share_pictures else _without_leaks(rows)
+    kept = list(rows) if labels.splits_share_pictures else _without_leaks(labels)
     kept.sort(key=lambda row: (row.split, row.image_id, row.dataset, row.ref_id, row.sentence_id))
     summary = {
         **description,
@@ -23,14 +23,22 @@ def build_index(output: Path, labels: Labels, description: dict[str, Any]) -> No
         "clipped_boxes": labels.clipped_boxes,
         "unusable_expressions": labels.unusable_expressions,
     }
+    if labels.fingerprints:
+        summary |= {"reversed_boxes": labels.reversed_boxes, "copies": len(labels.copy_of)}
     with atomic_folder(output) as folder:
         write_index(folder, kept, summary)
+        if labels.fingerprints:
+            write_fingerprints(folder, labels.fingerprints)
     _print_summary(kept, summary)
 
 
-def _without_leaks(rows: list[Expression]) -> list[Expression]:
-    held_out = {row.image_id for row in rows if row.split != "train"}
-    return [row for row in rows if row.split != "train" or row.image_id not in held_out]
+def _without_leaks(labels: Labels) -> list[Expression]:
+    def original(row: Expression) -> int:
+        return labels.copy_of.get(row.image_id, row.image_id)
+
+    rows = labels.expressions
+    held_out = {original(row) for row in rows if row.split != "train"}
+    return [row for row in rows if row.split != "train" or original(row) not in held_out]
 
 
 def _count_training_photos(rows: list[Expression]) -> int:
@@ -41,16 +49,20 @@ def _print_summary(rows: list[Expression], summary: dict[str, Any]) -> None:
     photos = Counter(split for split, _ in {(row.split, row.image_id) for row in rows})
     for split, expressions in Counter(row.split for row in rows).items():
         print(f"{split}: {photos[split]:,} photos, {expressions:,} expressions")
+    if summary.get("copies"):
+        print(f"{summary['copies']:,} photos are copies of others, resized, re-saved or edited.")
     dropped = summary["dropped"]
     if dropped["photos"] or len(summary["datasets"]) > 1:
         print(
             f"Dropped {dropped['photos']:,} photos ({dropped['expressions']:,} expressions) "
-            "from training, because they are also held out."
+            "from training, because they or their copies are also held out."
         )
     if summary["unusable_expressions"]:
         print(
             f"Left out {summary['unusable_expressions']:,} expressions of the official data, "
             "whose phrase or box is unusable."
         )
+    if summary.get("reversed_boxes"):
+        print(f"Turned round {summary['reversed_boxes']:,} boxes that were drawn backwards.")
     if summary["clipped_boxes"]:
         print(f"Clipped {summary['clipped_boxes']:,} boxes to the edge of their picture.")

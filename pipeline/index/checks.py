@@ -25,14 +25,14 @@ def check_phrase(text: str) -> None:
         raise DataError("the phrase holds half of a Unicode surrogate pair")
 
 
-def check_box(box: Box) -> None:
+def check_box(box: Box, *, in_pixels: bool = True) -> None:
     """The checks that need no picture."""
     x1, y1, x2, y2 = box
     if not all(map(math.isfinite, box)):
         raise DataError(f"{_show(box)} is not finite")
     if x2 <= x1 or y2 <= y1:
         raise DataError(f"{_show(box)} is empty")
-    if max(x1, y1, x2 - x1, y2 - y1) <= 1 + ROUNDING and min(x1, y1) > -1:
+    if in_pixels and max(x1, y1, x2 - x1, y2 - y1) <= 1 + ROUNDING and min(x1, y1) > -1:
         raise DataError(f"{_show(box)} looks normalised to 0..1; give it in pixels")
 
 

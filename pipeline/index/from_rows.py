@@ -1,14 +1,20 @@
 """Check a source's rows against their pictures, split them, and turn them into expressions."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
+
+import numpy as np
 
 from ..common.data_config import DataConfig
 from ..common.errors import DataError
 from ..common.files import FileSet
+from ..common.pictures import decode_reduced
 from ..common.problems import Problems
-from .checks import check_box, check_phrase, fit_box
+from .checks import check_phrase
+from .comparison import SIDE
+from .conventions import Drawn, check_conventions, check_numbers, is_backwards, upright_box
+from .copies import find_copies
 from .pictures import Picture, measure_pictures
 from .rows import BadRow, Row
 from .splits import split_pictures
@@ -33,6 +39,7 @@ class _Entry(NamedTuple):
     picture: Picture
     box: Box
     clipped: bool
+    backwards: bool
     split: str | None
     group: str | None
 
@@ -47,6 +54,7 @@ def labels_from_rows(given: Iterable[Row | BadRow], files: FileSet, data: DataCo
     readable = [row for row in rows if isinstance(row, Row)]
     pictures = measure_pictures(files, (row.image for row in readable if row.image))
     has_splits = any(row.split for row in readable)
+    check_conventions(list(_drawn(readable, pictures)), data)
 
     problems = Problems()
     entries = []
@@ -54,7 +62,7 @@ def labels_from_rows(given: Iterable[Row | BadRow], files: FileSet, data: DataCo
         faults: list[str] = []
         if isinstance(row, BadRow):
             faults.append(row.fault)
-        elif entry := _check_row(row, pictures, has_splits, faults):
+        elif entry := _check_row(row, pictures, has_splits, data, faults):
             entries.append(entry)
         for fault in faults:
             problems.add(f"{row.file}, {row.place}: {fault}")
@@ -62,14 +70,56 @@ def labels_from_rows(given: Iterable[Row | BadRow], files: FileSet, data: DataCo
         problems.add(fault)
     problems.raise_any()
 
+    distinct = list({entry.picture.image_id: entry.picture for entry in entries}.values())
+    originals, fingerprints = _find_originals(distinct, files)
     if not has_splits:
-        splits = split_pictures(((e.picture.image_id, e.group) for e in entries), data.seed)
-        entries = [entry._replace(split=splits[entry.picture.image_id]) for entry in entries]
+        # Keyed by pixels, which an edit of metadata leaves alone, and by the earliest copy's,
+        # which rows added below leave alone.
+        keys = {i: int.from_bytes(first.fingerprint.digest) for i, first in originals.items()}
+        splits = split_pictures(((keys[e.picture.image_id], e.group) for e in entries), data.seed)
+        entries = [e._replace(split=splits[keys[e.picture.image_id]]) for e in entries]
     if all(entry.split == "train" for entry in entries):
-        cause = "every row's split is train" if has_splits else "there is one picture or group"
+        cause = (
+            "every row's split is train"
+            if has_splits
+            else "there is one picture or group, copies aside"
+        )
         print(f"Nothing is held out for scoring, because {cause}.")
-    clipped = {(entry.picture.image_id, entry.box) for entry in entries if entry.clipped}
-    return Labels(list(_expressions(entries, data.source)), len(clipped))
+    return Labels(
+        list(_expressions(entries, data.source)),
+        clipped_boxes=len({(e.picture.image_id, e.box) for e in entries if e.clipped}),
+        reversed_boxes=len({(e.picture.image_id, e.box) for e in entries if e.backwards}),
+        copy_of={i: first.image_id for i, first in originals.items() if first.image_id != i},
+        fingerprints=fingerprints,
+    )
+
+
+def _drawn(rows: list[Row], pictures: dict[str, Picture | str]) -> Iterator[Drawn]:
+    """The rows whose box and picture can be read; the others are reported later."""
+    for row in rows:
+        picture = pictures.get(row.image)
+        if isinstance(picture, Picture) and not isinstance(row.box, str):
+            with suppress(DataError):
+                check_numbers(row.box)
+                yield Drawn(row, row.box, picture)
+
+
+def _find_originals(
+    pictures: list[Picture], files: FileSet
+) -> tuple[dict[int, Picture], dict[int, str]]:
+    """By image_id: the earliest of each picture's copies, and its fingerprint."""
+
+    def load(position: int) -> np.ndarray:
+        name = pictures[position].file_name
+        return np.asarray(decode_reduced(files.read(name), name, SIDE))
+
+    lossless = {n: (each.width, each.height) for n, each in enumerate(pictures) if each.lossless}
+    first, fingerprints = find_copies([each.fingerprint for each in pictures], load, lossless)
+    ids = [picture.image_id for picture in pictures]
+    return (
+        {image_id: pictures[position] for image_id, position in zip(ids, first, strict=True)},
+        dict(zip(ids, map(str, fingerprints), strict=True)),
+    )
 
 
 @contextmanager
@@ -81,7 +131,11 @@ def _collecting(faults: list[str]) -> Iterator[None]:
 
 
 def _check_row(
-    row: Row, pictures: dict[str, Picture | str], has_splits: bool, faults: list[str]
+    row: Row,
+    pictures: dict[str, Picture | str],
+    has_splits: bool,
+    data: DataConfig,
+    faults: list[str],
 ) -> _Entry | None:
     """Each part is checked even when another has failed, so that one run finds every fault."""
     picture = pictures[row.image] if row.image else "it names no image"
@@ -96,12 +150,13 @@ def _check_row(
     with _collecting(faults):
         if isinstance(row.box, str):
             raise DataError(row.box)
-        check_box(row.box)
+        check_numbers(row.box)
         if isinstance(picture, Picture):
-            box, clipped = fit_box(row.box, picture.width, picture.height)
-    if faults or isinstance(picture, str):
+            box, clipped = upright_box(Drawn(row, row.box, picture), data)
+    if faults or isinstance(picture, str) or isinstance(row.box, str):
         return None
-    return _Entry(row, picture, box, clipped, split, row.group.casefold() if row.group else None)
+    group = row.group.casefold() if row.group else None
+    return _Entry(row, picture, box, clipped, is_backwards(row.box), split, group)
 
 
 def _divided_groups(entries: list[_Entry]) -> Iterator[str]:

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from ..common.errors import DataError
 from ..common.files import FileSet
+from ..common.fingerprints import Fingerprint, take_fingerprint
 from ..common.parallel import DECODING_THREADS, map_in_threads
-from ..common.pictures import content_id, decode_picture
+from ..common.pictures import content_id, decode_picture, exif_orientation
 from ..common.progress import progress
+
+LOSSLESS = (b"\x89PNG", b"BM", b"P5", b"P6")  # how PNG, BMP, PGM and PPM files start
 
 
 class Picture(NamedTuple):
@@ -17,6 +20,9 @@ class Picture(NamedTuple):
     file_name: str
     width: int
     height: int
+    orientation: int  # EXIF's, 1 to 8. The width and height are the upright picture's.
+    fingerprint: Fingerprint
+    lossless: bool
 
 
 def measure_pictures(files: FileSet, typed_names: Iterable[str]) -> dict[str, Picture | str]:
@@ -27,7 +33,16 @@ def measure_pictures(files: FileSet, typed_names: Iterable[str]) -> dict[str, Pi
         try:
             name = finder.find(typed)
             data = files.read(name)
-            return Picture(content_id(data), name, *decode_picture(data, name).size)
+            picture = decode_picture(data, name)
+            fingerprint = take_fingerprint(data, picture)
+            return Picture(
+                content_id(data),
+                name,
+                *picture.size,
+                exif_orientation(data),
+                fingerprint,
+                data.startswith(LOSSLESS),
+            )
         except DataError as error:
             return str(error)
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..common.data_config import BoxUnit
 from .table import Box
 
 
@@ -12,6 +13,8 @@ class Row(NamedTuple):
     split: str | None = None  # train, val or test, in every row or in none
     group: str | None = None  # the pictures of one group stay in one split
     category: str = "object"
+    unit: BoxUnit | None = None  # where the format fixes it; by default data.box_unit
+    size: tuple[float, float] | None = None  # the picture's, as the labelling tool saw it
     place: str | None = None  # for messages, such as "row 12"; by default its number
     file: str | None = None  # likewise; by default the source's name
 

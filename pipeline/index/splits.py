@@ -9,7 +9,7 @@ Key = tuple[str, str]  # ("group", name) sorts before ("picture", id)
 
 
 def split_pictures(members: Iterable[tuple[int, str | None]], seed: int) -> dict[int, str]:
-    """Map each image_id to train, val or test, given (image_id, group) pairs."""
+    """Map each picture's key to train, val or test, given (key, group) pairs."""
     units = _units(members)
     draws = {unit: _draw(unit, seed) for unit in set(units.values())}
     splits = {
@@ -22,7 +22,7 @@ def split_pictures(members: Iterable[tuple[int, str | None]], seed: int) -> dict
     if "val" not in splits.values() and len(ordered) > 1:
         spare = [unit for unit in ordered[1:] if splits[unit] == "train"]
         splits[spare[-1] if spare else ordered[1]] = "val"
-    return {image_id: splits[unit] for image_id, unit in units.items()}
+    return {picture: splits[unit] for picture, unit in units.items()}
 
 
 def _units(members: Iterable[tuple[int, str | None]]) -> dict[int, Key]:
@@ -36,12 +36,12 @@ def _units(members: Iterable[tuple[int, str | None]]) -> dict[int, Key]:
         return key
 
     pictures = {}
-    for image_id, group in members:
-        pictures[image_id] = ("picture", str(image_id))
+    for picture, group in members:
+        pictures[picture] = ("picture", str(picture))
         if group is not None:
-            first, second = sorted((root(("group", group)), root(pictures[image_id])))
+            first, second = sorted((root(("group", group)), root(pictures[picture])))
             parents[second] = first
-    return {image_id: root(key) for image_id, key in pictures.items()}
+    return {picture: root(key) for picture, key in pictures.items()}
 
 
 def _draw(unit: Key, seed: int) -> float:

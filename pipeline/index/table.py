@@ -1,6 +1,6 @@
 """The index on disk: one Parquet table of expressions, and a summary."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 
 TABLE = "expressions.parquet"
 SUMMARY = "summary.json"
-
-# The `id_space` of pictures that come with no ids, and so get one from their bytes.
-CONTENT_IDS = "custom"
+FINGERPRINTS = "fingerprints.json"
 
 Box = tuple[float, float, float, float]
 
@@ -45,6 +43,10 @@ class Labels(NamedTuple):
     official: bool = False  # it has the published counts
     unusable_expressions: int = 0
     splits_share_pictures: bool = False  # by the benchmark's protocol, so none is dropped
+    reversed_boxes: int = 0
+    # By image_id, for a source whose pictures the index has opened.
+    copy_of: Mapping[int, int] = {}
+    fingerprints: Mapping[int, str] = {}
 
 
 _TYPES = {str: pa.string(), int: pa.int64(), Box: pa.list_(pa.float64())}
@@ -55,6 +57,18 @@ def write_index(folder: Path, rows: Sequence[Expression], summary: dict[str, Any
     columns = {name: [getattr(row, name) for row in rows] for name in SCHEMA.names}
     pq.write_table(pa.table(columns, schema=SCHEMA), folder / TABLE)
     write_record(folder / SUMMARY, summary)
+
+
+def write_fingerprints(folder: Path, fingerprints: Mapping[int, str]) -> None:
+    write_record(folder / FINGERPRINTS, {"fingerprints": fingerprints})
+
+
+def read_fingerprints(folder: Path) -> dict[int, str]:
+    """Those that the index or the photo store in `folder` has recorded, by image_id."""
+    if not (folder / FINGERPRINTS).exists():
+        return {}
+    recorded = read_record(folder / FINGERPRINTS, "index")["fingerprints"]
+    return {int(image_id): text for image_id, text in recorded.items()}
 
 
 def read_summary(folder: str | Path) -> dict[str, Any]:

@@ -3,12 +3,16 @@
 import os
 import zipfile
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from ..common.errors import DataError
+from ..common.fingerprints import take_fingerprint
+from ..common.pictures import decode_picture
 from ..common.records import read_record, write_record
+from ..index.table import read_fingerprints
 
 RECORD = "photos.json"
 ARCHIVE_BYTES = 512 * 2**20
@@ -25,6 +29,17 @@ class PhotoStore:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PhotoStore, (self.folder,)
+
+    @cached_property
+    def _fingerprints(self) -> dict[int, str]:
+        return read_fingerprints(self.folder)
+
+    def fingerprint(self, image_id: int) -> str:
+        """The recorded one, or in a store that has none, one taken now."""
+        if image_id in self._fingerprints:
+            return self._fingerprints[image_id]
+        data = self.read(image_id)
+        return str(take_fingerprint(data, decode_picture(data, f"picture {image_id}")))
 
     def read(self, image_id: int) -> bytes:
         member = _member(image_id)

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from PIL import Image
+
 from ..common.errors import DataError
 from ..common.pictures import decode_picture
 from ..index.table import Box, read_table
@@ -15,13 +17,16 @@ class Wanted(NamedTuple):
     height: int
     bbox_xyxy: Box  # one of its boxes
 
-    def check(self, data: bytes, name: str) -> None:
-        width, height = decode_picture(data, name).size
+    def decode(self, data: bytes, name: str) -> Image.Image:
+        """The picture, if it has the size that its boxes were drawn on."""
+        picture = decode_picture(data, name)
+        width, height = picture.size
         if (width, height) != (self.width, self.height):
             raise DataError(
                 f"{name} is {width} x {height}, but its boxes were drawn on a picture of "
                 f"{self.width} x {self.height}"
             )
+        return picture
 
 
 def read_wanted(index: Path) -> list[Wanted]:

@@ -57,7 +57,7 @@ def fetch_photo(
     downloader: Downloader,
     templates: Sequence[str],
     image_id: int,
-    check: Callable[[bytes, str], None],
+    check: Callable[[bytes, str], object],
 ) -> bytes:
     """No checksums of single photos are published, so each is filed under the mirror it came from.
 

@@ -11,7 +11,7 @@ from ..common.errors import DataError
 from .config import RetryPolicy
 from .http import LONGEST_WAIT_SECONDS, Interrupted, Refused, size_of, transfer
 
-Check = Callable[[Path], None]  # Raises DataError for a file that is not the wanted one.
+Check = Callable[[Path], object]  # Raises DataError for a file that is not the wanted one.
 
 # The first wrong file may be the fault of a partial one that an earlier run left.
 WRONG_FILES_PER_MIRROR = 2

@@ -1,10 +1,13 @@
 """The pictures that a model has trained on, which must not count in its scores."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from pipeline.common.data_config import CONTENT_IDS
+from pipeline.common.fingerprints import Fingerprint, HashIndex, take_fingerprint
+from pipeline.common.pictures import decode_picture
 from pipeline.shards.catalog import Catalog
 
 # This partition separates objects and not photos; used alone, it keeps that protocol.
@@ -16,22 +19,66 @@ def add_pictures(
 ) -> list[dict[str, Any]]:
     """A model's history, with an entry for these rows of a catalog's samples."""
     samples = catalog.samples[rows]
+    fingerprints, from_index = set(), True
+    for row in rows:
+        jpeg, sample = catalog.load(row)
+        fingerprints.add(_fingerprint(sample, jpeg))
+        from_index &= "fingerprint" in sample
+    if source["id_space"] == CONTENT_IDS and not from_index:
+        fingerprints = _without_shared_hashes(list(fingerprints))
     entry = {
         "datasets": source["datasets"],
         "id_space": source["id_space"],
         "image_ids": np.unique(samples["image_id"]).tolist(),
         "picture_hashes": np.unique(samples["picture_hash"]).astype(str).tolist(),
+        "fingerprints": sorted(map(str, fingerprints)),
     }
     return history if entry in history else [*history, entry]
 
 
-def was_trained_on(
-    history: list[dict[str, Any]], source: dict[str, Any]
-) -> Callable[[dict[str, Any]], bool]:
+@dataclass(frozen=True)
+class TrainedOn:
+    """Says whether a sample's picture is one of these. `jpeg` serves shards of format 1."""
+
+    picture_hashes: set[str]
+    image_ids: set[int]
+    digests: set[bytes]
+    hashes: HashIndex
+
+    def __call__(self, sample: dict[str, Any], jpeg: bytes | None = None) -> bool:
+        if sample["picture_hash"] in self.picture_hashes or sample["image_id"] in self.image_ids:
+            return True
+        if not self.digests or not (jpeg or "fingerprint" in sample):
+            return False
+        fingerprint = _fingerprint(sample, jpeg or b"")
+        if fingerprint.digest in self.digests:
+            return True
+        return bool(fingerprint.phash) and len(self.hashes.matches(fingerprint)) > 0
+
+
+def was_trained_on(history: list[dict[str, Any]], source: dict[str, Any]) -> TrainedOn:
     """A test for the samples of shards from `source`."""
     entries = [e for e in history if not e["datasets"] == source["datasets"] == GOOGLE_ALONE]
-    hashes = {value for entry in entries for value in entry["picture_hashes"]}
     # A COCO id names the same photo everywhere, also in a recompressed copy.
     coco = [e for e in entries if e["id_space"] == source["id_space"] == "coco"]
-    ids = {value for entry in coco for value in entry["image_ids"]}
-    return lambda sample: sample["picture_hash"] in hashes or sample["image_id"] in ids
+    # Within one benchmark, its own protocol says which pictures are distinct.
+    foreign = [e for e in entries if not e["id_space"] == source["id_space"] != CONTENT_IDS]
+    fingerprints = [Fingerprint.parse(text) for e in foreign for text in e.get("fingerprints", [])]
+    return TrainedOn(
+        picture_hashes={value for entry in entries for value in entry["picture_hashes"]},
+        image_ids={value for entry in coco for value in entry["image_ids"]},
+        digests={each.digest for each in fingerprints},
+        hashes=HashIndex([each for each in fingerprints if each.phash]),
+    )
+
+
+def _fingerprint(sample: dict[str, Any], jpeg: bytes) -> Fingerprint:
+    if "fingerprint" in sample:
+        return Fingerprint.parse(sample["fingerprint"])
+    return take_fingerprint(jpeg, decode_picture(jpeg, f"picture {sample['image_id']}"))
+
+
+def _without_shared_hashes(fingerprints: list[Fingerprint]) -> set[Fingerprint]:
+    """No index has compared these pictures, so a hash that several share may be a template's."""
+    hashes = HashIndex(fingerprints)
+    return {f if len(hashes.matches(f)) == 1 else Fingerprint(f.digest) for f in fingerprints}

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from ...common.atomic import atomic_folder
-from ...common.data_config import SOURCES, DataConfig
+from ...common.data_config import CONTENT_IDS, SOURCES, DataConfig
 from ...common.errors import DataError
 from ...common.files import FileSet, open_files
 from ...common.records import write_record
 from ...index.from_rows import labels_from_rows
 from ...index.rows import BadRow, Row
-from ...index.table import CONTENT_IDS, Labels
+from ...index.table import Labels
 from ...photos.origin import Origin, indexed_files
 
 RECORD = "source.json"

@@ -56,7 +56,7 @@ def coco_origin(images: Path, source: str) -> Iterator[Origin]:
         return
     with Downloader(coco.transfer) as downloader:
         yield Origin(
-            lambda photo: fetch_photo(downloader, coco.photo_urls, photo.image_id, photo.check),
+            lambda photo: fetch_photo(downloader, coco.photo_urls, photo.image_id, photo.decode),
             threads=coco.connections,
             give_up_after=FAILED_DOWNLOADS_BEFORE_GIVING_UP,
         )
@@ -80,9 +80,7 @@ def _local(files: FileSet) -> Origin:
         annotated = PurePosixPath(photo.file_name).name.lower()
         for candidate in (annotated, f"coco_train2014_{padded}", padded):
             if name := by_name.get(candidate):
-                data = files.read(name)
-                photo.check(data, files.label(name))
-                return data
+                return files.read(name)
         raise DataError(files.absent(f"{photo.file_name} (or {padded})"))
 
     return Origin(read)

@@ -5,7 +5,7 @@ import io
 import json
 import pickle
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, NoReturn
 
 from pycocotools.coco import COCO
@@ -165,12 +165,15 @@ def _expressions(ref: _Ref, coco: COCO, dataset: str) -> Iterator[Expression]:
         raise DataError(f"ann_id {ref.ann_id} is on image {target.image_id}, not {ref.image_id}")
     category = str(coco.cats.get(target.category_id, {}).get("name") or "unknown")
     x, y, w, h = target.bbox
+    # Shards publish the name, so a path on somebody's machine is cut to its last part.
+    path = PureWindowsPath(image.file_name)
+    file_name = path.name if path.anchor else image.file_name
     for sentence in ref.sentences:
         yield Expression(
             dataset=dataset,
             split="train" if ref.split == "train" else f"{dataset}-{ref.split}",
             image_id=ref.image_id,
-            file_name=image.file_name,
+            file_name=file_name,
             width=image.width,
             height=image.height,
             ref_id=ref.ref_id,

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,9 @@ from ...common.errors import DataError
 
 XYWH = ("x", "y", "w", "h")
 XYXY = ("x1", "y1", "x2", "y2")
-COLUMNS = ("image", "text", *XYWH, *XYXY, "split", "group", "category")
+# The picture's size, under the names that labelling tools give it.
+SIZES = [(f"{whose}width", f"{whose}height") for whose in ("image", "img", "original", "")]
+COLUMNS = ("image", "text", *XYWH, *XYXY, "split", "group", "category", *chain(*SIZES))
 
 Cells = dict[str, str | float]  # Only JSON gives a float. An empty cell is left out.
 

@@ -3,11 +3,12 @@
 import math
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ...common.errors import DataError
 from ...index.rows import BadRow, Row
 from ...index.table import Box
-from .cells import XYWH, XYXY, Cells, Table
+from .cells import SIZES, XYWH, XYXY, Cells, Table
 from .numbers import NumberReader
 
 
@@ -23,8 +24,10 @@ def table_rows(table: Table, file_name: str) -> Iterator[Row | BadRow]:
             yield BadRow(line.fault, place)
             continue
         box: Box | str
+        size = None
         try:
             box = _read_box(line.cells, numbers)
+            size = _read_size(line.cells, numbers, box)
         except DataError as error:
             box = str(error)
         words = {column: str(cell) for column, cell in line.cells.items()}
@@ -35,8 +38,21 @@ def table_rows(table: Table, file_name: str) -> Iterator[Row | BadRow]:
             split=words.get("split"),
             group=words.get("group"),
             category=words.get("category", "object"),
+            size=size,
             place=place,
         )
+
+
+def _read_size(cells: Cells, numbers: NumberReader, box: Box) -> tuple[float, float] | None:
+    for columns in SIZES:
+        # The size only checks the boxes, so one that is absent, 0 or unreadable is no fault.
+        with suppress(KeyError, DataError):
+            width, height = (numbers.read(str(cells[column])) for column in columns)
+            own = (abs(box[2] - box[0]), abs(box[3] - box[1]))
+            is_the_box = columns == ("width", "height") and math.dist((width, height), own) < 2
+            if width and height and not is_the_box:
+                return width, height
+    return None
 
 
 def _read_box(cells: Cells, numbers: NumberReader) -> Box:

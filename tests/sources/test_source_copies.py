@@ -1,0 +1,226 @@
+"""Copies of a picture stay in one split and within the trained-on guard; look-alikes are kept."""
+
+import io
+import pickle
+import random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms, ImageDraw, ImageEnhance, ImageOps
+from source_kit import coco_name, encode, make_index, make_photos, official_files, write_files
+
+from pipeline.common.fingerprints import TURNS, Fingerprint, HashIndex, take_fingerprint
+from pipeline.common.pictures import decode_picture
+from pipeline.index.table import read_summary
+from pipeline.photos.store import PhotoStore
+from pipeline.photos.wanted import read_wanted
+from stages.scoring.seen import add_pictures, was_trained_on
+
+CUSTOM = {"datasets": ["custom"], "id_space": "custom"}
+COCO = {"datasets": ["refcoco"], "id_space": "coco"}
+
+
+def scene(seed, size=(200, 150)):
+    """Overlapping shapes, which like a photo have detail at every scale."""
+    rng = random.Random(seed)
+    picture = Image.new("RGB", (400, 300), "grey")
+    for reach in range(200, 10, -2):
+        x, y = rng.randrange(-30, 400), rng.randrange(-30, 300)
+        box = (x, y, x + rng.randrange(8, reach), y + rng.randrange(8, reach))
+        ImageDraw.Draw(picture).rectangle(box, tuple(rng.randbytes(3)))
+    return picture.resize(size)
+
+
+def form(total):
+    page = Image.new("RGB", (300, 400), "white")
+    for line in range(14):
+        text = f"Total {total}" if line == 13 else f"Item {line} " + "goods " * (1 + line * 7 % 5)
+        ImageDraw.Draw(page).text((20, 20 + 26 * line), text, "black", font_size=13)
+    return page
+
+
+def patch(x, colour="red"):
+    picture = Image.new("RGB", (200, 150), (200, 200, 200))
+    picture.paste(colour, (x, 40, x + 40, 70))
+    return picture
+
+
+def brightened(picture, factor):
+    return ImageEnhance.Brightness(picture).enhance(factor)
+
+
+EDITS = {
+    "recompressed": lambda p: p,
+    "halved": lambda p: p.reduce(2),
+    "brighter": lambda p: brightened(p.resize((160, 160)), 1.15),
+    "darker": lambda p: brightened(p.resize((256, 256)), 0.85),
+    "mirrored": ImageOps.mirror,
+    "turned": lambda p: p.transpose(Image.Transpose.ROTATE_90),
+    "cropped": lambda p: p.crop((4, 2, 197, 147)),
+}
+
+
+def index_of(work, photos, split=None):
+    """Each file name's split. `split` gives the table's own, by name."""
+    lines = [f"{name},{name},2,2,9,9,{split(name) if split else ''}" for name in photos]
+    write_files(work, {"t.csv": "\n".join(["image,text,x,y,w,h,split", *lines]).encode()})
+    images = write_files(work / "photos", photos)
+    rows = make_index(work, "custom", work / "t.csv", images, box_unit="pixels")
+    return {row["text"]: row["split"] for row in rows}
+
+
+def fingerprint(data):
+    return take_fingerprint(data, decode_picture(data, "a picture"))
+
+
+def samples_of(work, images):
+    """What the shards would say of each picture, by file name."""
+    store = PhotoStore(make_photos(work, images))
+
+    return {
+        each.file_name: {
+            "image_id": each.image_id,
+            "picture_hash": f"{each.image_id:016x}",
+            "fingerprint": store.fingerprint(each.image_id),
+        }
+        for each in read_wanted(work / "index")
+    }
+
+
+def trained_on(samples, source, jpegs=None):
+    fields = [("image_id", np.int64), ("picture_hash", "S16")]
+    catalog = SimpleNamespace(
+        samples=np.array([(s["image_id"], s["picture_hash"]) for s in samples], fields),
+        load=lambda row: (jpegs[row] if jpegs else b"", samples[row]),
+    )
+    return add_pictures([], source, catalog, np.arange(len(samples)))
+
+
+@pytest.mark.slow
+def test_copies_follow_their_original_and_move_no_earlier_picture(tmp_path, capsys):
+    photos = {f"{i}.jpg": encode(scene(i), quality=95) for i in range(21)}
+    before = index_of(tmp_path, photos)
+    assert len(set(before.values())) > 1 and read_summary(tmp_path / "index")["copies"] == 0
+    copies = {
+        f"{i}.{name}.jpg": encode(edit(scene(i)), quality=60)
+        for number, (name, edit) in enumerate(EDITS.items())
+        for i in range(number, 21, len(EDITS))
+    }
+    after = index_of(tmp_path, photos | copies)
+    assert after == {name: before[name.split(".")[0] + ".jpg"] for name in photos | copies}
+    assert "21 photos are copies" in capsys.readouterr().out
+
+
+def test_copies_of_a_held_out_picture_are_dropped_from_training(tmp_path):
+    photos = {f"{name}.jpg": encode(edit(scene(0)), quality=60) for name, edit in EDITS.items()}
+    photos |= {"held.png": encode(scene(0), "PNG"), "other.jpg": encode(scene(1))}
+    kept = index_of(tmp_path, photos, lambda name: "test" if name == "held.png" else "train")
+    assert kept == {"held.png": "custom-test", "other.jpg": "train"}
+    assert read_summary(tmp_path / "index")["dropped"] == {"photos": 7, "expressions": 7}
+
+
+LOOK_ALIKES = {
+    "forms": lambda: [form(total) for total in (1250, 8731, 4096, 5512, 9047, 3368, 1258)],
+    "shifted": lambda: [patch(x) for x in (50, 52, 55, 108, 110)],  # 110 mirrors 50
+    "recoloured": lambda: [patch(50, c) for c in ((200, 30, 30), (30, 120, 30), (60, 60, 250))],
+}
+
+
+@pytest.mark.parametrize("kind", LOOK_ALIKES)
+def test_distinct_pictures_that_look_alike_are_trained_on_and_scored(tmp_path, kind):
+    photos = {f"{i}.jpg": encode(each, quality=90) for i, each in enumerate(LOOK_ALIKES[kind]())}
+    kept = index_of(tmp_path, photos, lambda name: "test" if name == "0.jpg" else "train")
+    assert len(kept) == len(photos)
+    held_out, *training = map(samples_of(tmp_path, tmp_path / "photos").get, photos)
+    guard = was_trained_on(trained_on(training, CUSTOM), CUSTOM)
+    assert not guard(held_out)
+    assert guard(training[0] | {"picture_hash": "with other metadata"})
+
+
+@pytest.mark.slow
+def test_a_copy_is_found_among_many_pages_of_its_template(tmp_path):
+    totals = random.Random(0).sample(range(10_000, 99_999), 10)
+    photos = {f"{total}.png": encode(form(total), "PNG") for total in totals}
+    photos["copy.jpg"] = encode(brightened(form(totals[6]).resize((320, 320)), 0.85))
+    kept = index_of(tmp_path, photos, lambda name: "test" if name == "copy.jpg" else "train")
+    assert set(photos) - set(kept) == {f"{totals[6]}.png"}
+
+
+def test_lossless_renders_may_differ_by_one_shade_and_still_have_edited_copies(tmp_path):
+    renders = {}
+    for green in (90, 94, 98):
+        renders[f"{green}.png"] = picture = Image.new("RGB", (200, 150), (40, green, 50))
+        picture.paste((220, 30, 30), (20, 40, 70, 80))
+    renders["copy.png"] = brightened(renders["94.png"], 0.85)
+    photos = {name: encode(picture, "PNG") for name, picture in renders.items()}
+    kept = index_of(tmp_path, photos, lambda name: "test" if name == "copy.png" else "train")
+    assert set(photos) - set(kept) == {"94.png"}
+
+
+def with_segment(jpeg, marker, payload):
+    return jpeg[:2] + bytes([0xFF, marker]) + (len(payload) + 2).to_bytes(2) + payload + jpeg[2:]
+
+
+def test_an_edit_of_metadata_changes_neither_the_split_nor_the_guard(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112], exif[0x013B] = 6, "Somebody"
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    edits = [(0xE1, exif.tobytes()), (0xFE, b"a comment"), (0xE2, b"ICC_PROFILE\0\1\1" + profile)]
+    photos = {f"{i}.jpg": encode(scene(i, (64, 48))) for i in range(30)}
+    edited = {f"{i}.jpg": with_segment(photos[f"{i}.jpg"], *edits[i % 3]) for i in range(30)}
+    photos["p.png"] = encode(patch(9), "PNG")
+    edited["p.png"] = encode(patch(9), "PNG", exif=exif, compress_level=1)
+    assert index_of(tmp_path / "a", photos) == index_of(tmp_path / "b", edited)
+    before, after = (samples_of(tmp_path / each, tmp_path / each / "photos") for each in "ab")
+    guard = was_trained_on(trained_on(list(before.values()), CUSTOM), CUSTOM)
+    assert all(guard(after[name]) and after[name] != before[name] for name in photos)
+
+
+def test_the_guard_knows_a_coco_photo_re_saved_as_custom_and_the_other_way_round(tmp_path):
+    files = official_files("refcoco", [(i, "train", ["a thing"]) for i in (1, 2, 3)])
+    make_index(tmp_path, "refer", write_files(tmp_path / "in", files), datasets=["refcoco"])
+    photos = {coco_name(i): encode(scene(i, (64, 48)), quality=95) for i in (1, 2, 3)}
+    coco = list(samples_of(tmp_path, write_files(tmp_path / "coco", photos)).values())
+    index_of(tmp_path / "own", {f"{i}.jpg": encode(scene(i), quality=60) for i in (1, 2, 4)})
+    own = [
+        each for _, each in sorted(samples_of(tmp_path / "own", tmp_path / "own/photos").items())
+    ]
+    guard = pickle.loads(pickle.dumps(was_trained_on(trained_on(own, CUSTOM), COCO)))
+    assert list(map(guard, coco)) == [True, True, False]
+    assert list(map(was_trained_on(trained_on(coco, COCO), CUSTOM), own)) == [True, True, False]
+    # Two ids of one benchmark are two photos, however alike.
+    twin = coco[0] | {"image_id": 7, "picture_hash": "other"}
+    assert not was_trained_on(trained_on(coco, COCO), COCO)(twin)
+
+
+def test_shards_without_fingerprints_are_guarded_through_their_jpegs():
+    pictures = [scene(0), form(1250), form(8731)]
+    samples = [{"image_id": i, "picture_hash": f"hash {i}"} for i in range(3)]
+    guard = was_trained_on(trained_on(samples, CUSTOM, list(map(encode, pictures))), CUSTOM)
+    new = {"image_id": 9, "picture_hash": "new"}
+    scored = (scene(0).reduce(2), scene(1), form(4096))
+    assert [guard(new, encode(each)) for each in scored] == [True, False, False]
+
+
+def test_a_turned_hash_is_near_the_hash_of_the_turned_picture():
+    hashes = HashIndex([fingerprint(encode(scene(i))) for i in range(5)])
+    for turn in TURNS:
+        pixels = turn.pixels(np.asarray(scene(3)))
+        query = fingerprint(encode(Image.fromarray(pixels)))
+        near = hashes.near(query, 24)
+        assert near.rows.tolist() == [3]
+        assert (TURNS[near.turns[0]].pixels(pixels) == np.asarray(scene(3))).all()
+        assert Fingerprint.parse(str(query)) == query and len(str(query)) == 60
+
+
+@pytest.mark.slow
+def test_real_photos_exported_in_three_copies_keep_to_one_split(tmp_path, shared_data):
+    photos = {}
+    for path in sorted((shared_data / "train2014").glob("*.jpg"))[100:130]:
+        picture = Image.open(io.BytesIO(path.read_bytes())).convert("RGB").resize((416, 416))
+        for factor in (1.15, 0.85, 1.0):
+            photos[f"{path.stem}-{factor}.jpg"] = encode(brightened(picture, factor))
+    splits = index_of(tmp_path, photos)
+    assert len({(name.split("-")[0], split) for name, split in splits.items()}) == 30
+    assert read_summary(tmp_path / "index")["copies"] == 60
