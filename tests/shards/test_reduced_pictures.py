@@ -30,7 +30,8 @@ from pipeline.shards.encoding import view_encoding
 from pipeline.shards.manifest import read_manifest
 from pipeline.shards.stream import open_samples
 from pipeline.shards.verify import verify_shards
-from stages.scoring.lines import truth_lines
+from stages.common.errors import UsageError
+from stages.scoring.lines import answered, check_original_pixels, truth_lines
 
 MAX_SIDE = 90  # of the painted pictures' 60 to 130
 FROZEN = Path(__file__).parents[1] / "fixtures" / "shards-format-2"
@@ -104,6 +105,15 @@ def test_truths_and_exports_are_in_the_originals_pixels(reduced, painted_shards,
         assert find_paint(picture, colour) == pytest.approx([x, y, x + w, y + h], abs=1.5)
         x, y, w, h = each["original_bbox"]
         assert [x, y, x + w, y + h] == pytest.approx(truths[each["ref_id"]], abs=1e-8)
+
+
+def test_boxes_in_the_reduced_pixels_are_not_scored():
+    [(_, sample)] = open_samples(FROZEN, "custom-val")
+    truths = truth_lines(sample)
+    check_original_pixels([answered(line, line["true_xyxy"]) for line in truths], [sample])
+    stored = [answered(t, ref["bbox_xyxy"]) for t, ref in zip(truths, sample["refs"], strict=True)]
+    with pytest.raises(UsageError, match="box_in_original"):
+        check_original_pixels(stored, [sample])
 
 
 def test_each_is_decoded_once_for_any_number_of_workers(
