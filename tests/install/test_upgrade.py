@@ -1,6 +1,7 @@
 """`tobvg upgrade`, from the first release and between later ones, through real git."""
 
 import shutil
+from difflib import SequenceMatcher
 
 import pytest
 from filelock import FileLock
@@ -9,6 +10,7 @@ from workspaces import ROOT, call, commit
 
 from stages.common.params import flatten, read_yaml
 from stages.common.release import code_files
+from stages.tools.editing import setting_keys
 
 pytestmark = pytest.mark.slow
 BOXES, MINE = "model/boxes.py", "# an edit of mine\n"
@@ -46,6 +48,14 @@ def new(tobvg, tmp_path):
     return tmp_path / "new"
 
 
+def edit_apart(file, successor):
+    """Add a line to `file`, in the middle of the longest stretch that has not changed since."""
+    lines, later = (path.read_text().splitlines(keepends=True) for path in (file, successor))
+    same = SequenceMatcher(None, lines, later, autojunk=False).find_longest_match()
+    lines.insert(same.a + same.size // 2, MINE)
+    file.write_text("".join(lines))
+
+
 def git(folder, *arguments):
     return call(folder, "git", *arguments).stdout.strip()
 
@@ -55,9 +65,9 @@ def test_a_first_release_workspace_gets_the_code_and_keeps_all_that_is_the_users
 ):
     (old / "labels.csv").write_text("image,text\n")
     first_tobvg(old, "preset", "custom", "vltvg-r50", "paper", "--set=data.annotations=labels.csv")
-    append(old / "model/momentum.py", MINE)  # this file and the next have moved since
+    edit_apart(old / "model/momentum.py", tobvg.root / "model/methods/momentum.py")
     commit(old)
-    append(old / "pipeline/atomic.py", MINE)
+    edit_apart(old / "pipeline/atomic.py", tobvg.root / "pipeline/common/atomic.py")
     edit(old / "params.yaml", "  epochs: 90", "  # my reason\n  epochs: 7  # is enough")
     append(old / ".dvc/config", "['remote \"mine\"']\n    url = ../remote\n")
     append(old / ".gitignore", "/my-notes/\n")
@@ -80,7 +90,7 @@ def test_a_first_release_workspace_gets_the_code_and_keeps_all_that_is_the_users
     assert git(old, "status", "--short").split() == ["M", ".dvc/config", "??", "private.txt"]
     assert "  # my reason\n  epochs: 7  # is enough\n" in after["params.yaml"].decode()
     now = flatten(read_yaml(old / "params.yaml"))
-    assert now.keys() == flatten(read_yaml(ROOT / "params.yaml")).keys()
+    assert now.keys() == set(setting_keys())
     assert {key: now[key] for key in settings} == settings | {"data.annotations": "labels.csv"}
     assert now["presets"] == ["custom", "vltvg-r50", "paper"] and "custom vltvg-r50 paper" in said
     assert "note:" not in (usage := tobvg(old, "--help")) and "mine" in usage

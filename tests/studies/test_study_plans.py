@@ -10,7 +10,7 @@ import torch
 from models import make_batch
 from workspaces import ROOT, call
 
-from model.config import ModelConfig
+from model.components import FullModelConfig
 from model.encoders import Encoders
 from model.host import build_host
 from model.preprocessing import Preprocessor
@@ -60,12 +60,12 @@ def test_every_row_gives_valid_settings_of_its_own_at_every_size(name):
 @torch.no_grad()
 def test_every_rows_miniature_can_be_built_and_run():
     models = {
-        json.dumps(validate(Settings, nest(run.settings)).model.architecture())
+        json.dumps(validate(Settings, nest(run.settings)).architecture().model_dump())
         for name in study_files()
         for run in plan(name).runs
     }
     for model in models:
-        config = ModelConfig.from_dict(json.loads(model))
+        config = FullModelConfig.model_validate_json(model)
         encoders = Encoders(config, phrases=["a thing"])
         host = build_host(config, encoders).eval()
         output = host(make_batch(Preprocessor(config, host.patch, encoders.tokenizer)))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from stages.common.errors import UsageError
 from stages.common.paths import MODEL
+from stages.runtime.memory import advising_on_memory
 
 HELP = "find the box for each phrase in each picture, or for a table of pictures and phrases"
 
@@ -76,4 +77,6 @@ def run(arguments: Namespace) -> None:
         is_batch=len(images) != 1,
         trust_remote_code=arguments.trust_remote_code,
     )
-    running.print_answers(running.predict(asked, options), options.is_batch, arguments.json)
+    with advising_on_memory("Close other programs on the device, or pass --device cpu."):
+        answers = running.predict(asked, options)
+    running.print_answers(answers, options.is_batch, arguments.json)

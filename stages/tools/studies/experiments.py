@@ -181,7 +181,6 @@ def _stage_processes(dvc_pid: int, modules: tuple[str, ...]) -> list[psutil.Proc
     with suppress(psutil.NoSuchProcess):
         for child in psutil.Process(dvc_pid).children(recursive=True):
             with suppress(psutil.Error):
-                words = child.cmdline()
-                if "launch" not in words and any(word.startswith(modules) for word in words):
+                if any(word.startswith(modules) for word in child.cmdline()):
                     found.append(child)
     return found
