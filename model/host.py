@@ -109,6 +109,10 @@ class Host(nn.Module, ABC):
         """How what was really loaded differs from the published system."""
         return []
 
+    def pretraining_sets(self) -> list[str]:
+        """Labelled picture sets behind its loaded weights, which a benchmark may draw on too."""
+        return []
+
     def box_loss(self, output: HostOutput, target_xyxy: Tensor, loss: BoxLoss) -> Tensor:
         """Each expression's loss [B], before AttBalance."""
         return loss(output.boxes, target_xyxy)

@@ -75,6 +75,7 @@ class Preprocessor:
             truncation=True,
             max_length=self.config.max_text_tokens,
             split_special_tokens=True,  # a phrase that says "[SEP]" is still only text
+            return_attention_mask=True,
             return_tensors="pt",
         )
         return Batch(pictures, owners, tokens["input_ids"], tokens["attention_mask"].bool())

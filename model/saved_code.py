@@ -22,15 +22,18 @@ CODE = "code"
 # Every tobvg has these, so a model needs no copy of them.
 BUILT_IN = (
     *(f"hosts/{name}.py" for name in ("clipvg", "qrnet", "simvg", "tob", "transvg", "vltvg")),
-    *(f"encoders/{name}.py" for name in ("clip", "dinov2", "resnet")),
+    *(
+        f"encoders/{name}.py"
+        for name in ("clip", "dinov2", "dinov3", "owlvit", "resnet", "siglip", "vit")
+    ),
 )
 HOW_TO_RUN = "If you trust its code, pass trust_remote_code=True, or --trust-remote-code."
 PACKAGE = Path(__file__).parent
 
 
-def users_files(host: str, family: str | None) -> list[str]:
+def users_files(host: str, families: Iterable[str]) -> list[str]:
     """The host and family files that this model needs, and that are not built in."""
-    needed = _import_closure([HOSTS.file(host), *([FAMILIES.file(family)] if family else [])])
+    needed = _import_closure([HOSTS.file(host), *map(FAMILIES.file, families)])
     return [name for name in _components() if name not in BUILT_IN and PACKAGE / name in needed]
 
 

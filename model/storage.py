@@ -45,8 +45,8 @@ def save_model(
     folder: Path, host: Host, tokenizer: PreTrainedTokenizerBase, training: dict[str, Any]
 ) -> None:
     """`training` is the record of how, and on which pictures, the model was trained."""
-    vision = host.encoders().get("vision_encoder")
-    code = users_files(host.config.host, find_family(vision.config.model_type) if vision else None)
+    families = (find_family(each.config.model_type, role) for role, each in host.encoders().items())
+    code = users_files(host.config.host, filter(None, families))
     folder.mkdir(parents=True, exist_ok=True)
     # Delete config.json first and write it last, so a partial save never loads.
     (folder / CONFIG).unlink(missing_ok=True)

@@ -48,9 +48,9 @@ def _same_shape(role: str, folder: Path, config: ModelConfig) -> bool:
         saved = AutoConfig.from_pretrained(folder / role, **NO_CODE)
         model_type = PreTrainedConfig.get_config_dict(name)[0].get("model_type")
         named = type(saved).from_pretrained(name)  # of a whole CLIP, the tower in this role
-    family = find_family(model_type)
-    same_family = family is not None and family == find_family(saved.model_type)
-    same_kind = same_family or saved.model_type in (model_type, f"{model_type}_text_model")
+    family = find_family(model_type, role)
+    same_family = family is not None and family == find_family(saved.model_type, role)
+    same_kind = same_family or saved.model_type == model_type
     return same_kind and all(
         getattr(saved, key, None) == getattr(named, key, None) for key in SIZES
     )

@@ -1,12 +1,14 @@
 """Supplies a host's transformers encoders and tokenizer: by name, or from a saved model.
 
 Each module here is a family of vision encoders. It lists the `MODEL_TYPES` that it runs, as their
-config.json names them, and offers `build(config, encoders)`, which returns a `Trunk`.
+config.json names them, and offers `build(config, encoders)`, which returns a `Trunk`. One with
+a text tower adds `TEXT_MODEL_TYPES`, `load_text(encoders)` and `read_text(encoder, batch)`.
 """
 
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +34,12 @@ def is_pretrained(name: str) -> bool:
     return not name.startswith(SCRATCH)
 
 
-def find_family(model_type: str | None) -> str | None:
-    """The name of the module here that runs this kind of encoder."""
-    # A file of that very name comes first, so that the others are seldom imported.
-    names = sorted(FAMILIES.names(), key=lambda name: name != model_type)
-    return next((name for name in names if model_type in FAMILIES.load(name).MODEL_TYPES), None)
+@cache
+def find_family(model_type: str | None, role: str = "vision_encoder") -> str | None:
+    """The name of the module here that runs this kind of encoder in this role."""
+    listed = "MODEL_TYPES" if role == "vision_encoder" else "TEXT_MODEL_TYPES"
+    names = FAMILIES.names()
+    return next((n for n in names if model_type in getattr(FAMILIES.load(n), listed, ())), None)
 
 
 def scratch_shape(role: str, name: str) -> dict[str, Any]:
@@ -133,6 +136,16 @@ class Encoders:
         for tensor in (*encoder.parameters(), *encoder.buffers()):
             tensor.data = tensor.data.clone()
         return encoder
+
+    def preprocessing(self, role: str) -> dict[str, Any]:
+        """The encoder's preprocessor_config.json, if it has one."""
+        source = self._source(role)
+        if not is_pretrained(source):
+            return {}
+        with loading(role, source):
+            name = "preprocessor_config.json"
+            path = cached_file(source, name, _raise_exceptions_for_missing_entries=False)
+            return json.loads(Path(path).read_bytes()) if path else {}
 
     def checkpoint(self, of_encoder: bool = False) -> dict[str, torch.Tensor] | None:
         """The tensors in `vision_weights`, else perhaps the vision encoder's own.

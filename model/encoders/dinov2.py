@@ -1,4 +1,4 @@
-"""DINOv2."""
+"""DINOv2, with or without registers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,20 +8,20 @@ from torch import Tensor, nn
 
 from ..config import ModelConfig
 from ..inputs import IMAGENET, Picture
-from ..parts.patches import embed_patches
+from ..parts.patches import Resampling, embed_patches
 from ..parts.trunk import Trunk
 from ..parts.vit import VitTrunk
 from . import Encoders
 
-MODEL_TYPES = ("dinov2",)
+MODEL_TYPES = ("dinov2", "dinov2_with_registers")
 
 
 class Dinov2Trunk(VitTrunk):
-    special = 1
     normalisation = IMAGENET
 
     def __init__(self, config: ModelConfig, encoder: Any) -> None:
         super().__init__(config, encoder, encoder.encoder.layer)
+        self.special = 1 + getattr(encoder.config, "num_register_tokens", 0)
         encoder.layernorm.requires_grad_(config.frozen_vision_layers < self.depth)
         # A weight that gets no gradient would stall a run on several processes.
         if encoder.embeddings.mask_token is not None:
@@ -30,14 +30,21 @@ class Dinov2Trunk(VitTrunk):
     def embed(self, pictures: Sequence[Picture]) -> Tensor:
         own = self.vision_encoder.embeddings
         projection, positions = own.patch_embeddings.projection, own.position_embeddings[0]
-        cls_token = own.cls_token[0] + positions[:1]
-        tokens = embed_patches(pictures, projection, cls_token, positions[1:], self.normalisation)
+        special, resampling = own.cls_token[0] + positions[:1], Resampling()
+        if hasattr(own, "register_tokens"):
+            special = torch.cat([special, own.register_tokens[0]])
+            resampling = Resampling(antialias=True)
+        tokens = embed_patches(
+            pictures, projection, special, positions[1:], self.normalisation, resampling
+        )
         return own.dropout(tokens)
 
     def normalise(self, patches: Tensor) -> Tensor:
         return self.vision_encoder.layernorm(patches)
 
-    def attend(self, layer: Any, tokens: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    def attend(
+        self, layer: Any, tokens: Tensor, mask: Tensor | None, *_: Any
+    ) -> tuple[Tensor, Tensor]:
         # By order, not by name: these four were renamed between transformers 5.0 and 5.27.
         projections = [part for part in layer.attention.modules() if isinstance(part, nn.Linear)]
         attended, keys = self.self_attention(projections, layer.norm1(tokens), mask)

@@ -68,6 +68,9 @@ class DetrTrunk(Trunk):
         random = "The DETR layers started random; the published ones were trained on COCO."
         return [] if self.loaded else [random]
 
+    def pretraining_sets(self) -> list[str]:
+        return ["COCO"] if self.loaded else []
+
     def shared_parameters(self) -> list[nn.Parameter]:
         return self._parameters_to(self.last_shared)
 

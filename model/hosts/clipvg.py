@@ -8,15 +8,12 @@ from transformers import CLIPTextModelWithProjection
 
 from ..config import ModelConfig
 from ..encoders import Encoders
-from ..encoders.clip import ClipTrunk
+from ..encoders.clip import NOT_TEXT, ClipTrunk
 from ..host import Encoded, Host, HostOutput, Plans
 from ..inputs import IMAGENET, Batch
 from ..parts.fusion import RegFusion
 from ..parts.text import load_text_encoder
 from ..parts.trunk import TrunkHost, build_trunk
-
-# One checkpoint holds both towers.
-NOT_TEXT = r"^(vision_model|visual_projection|logit_scale)|position_ids$"
 
 
 class ClipVg(TrunkHost):

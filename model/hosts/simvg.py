@@ -92,6 +92,9 @@ class SimVg(Host):
         random = "BEiT-3 started random, because model.vision_weights names no checkpoint."
         return [] if self.config.vision_weights else [random]
 
+    def pretraining_sets(self) -> list[str]:
+        return ["COCO", "Visual Genome"] if self.config.vision_weights else []
+
     def encode_pictures(
         self, pictures: Sequence[Picture], plans: Plans | None = None
     ) -> list[Encoded]:

@@ -11,7 +11,7 @@ from ..coverage import Coverage
 from ..errors import ModelError
 from ..host import Merge, Plans
 from ..inputs import Picture, patch_boxes
-from ..methods.blurring import merge_tokens, plan_merges
+from ..methods.blurring import merge_tokens, plan_merges, sum_groups
 from ..methods.rivals import TOE_STRIDE
 from ..methods.token_blurring import TokenBlurring
 from ..tensors import leading_mask, pad_rows, to_device
@@ -49,6 +49,7 @@ class TokenStream:
         self.coverage = Coverage.unmerged(to_device(pad_rows(boxes), self.device))
         self.special, self.plans = special, plans
         self.merges: list[Merge] = []
+        self._grids = [picture.frame.grid(patch) for picture in pictures]
         self._patch_counts = self.counts
         self._full_square = (side // patch) ** 2
         self._level: Level | None = None
@@ -76,6 +77,13 @@ class TokenStream:
         tokens, real = self.coverage.patch_tokens, leading_mask(self._patch_counts, self.device)
         ones = torch.ones_like(tokens) if real is None else real.long()
         return ones.new_zeros(len(tokens), self.coverage.length).scatter_add_(1, tokens, ones)
+
+    def centres(self) -> Tensor:
+        """The mean centre of each token's patches [B, N, 2], as y and x in 0..1 of the grid."""
+        axes = [[(torch.arange(n) + 0.5) / n for n in grid] for grid in self._grids]
+        patches = to_device(pad_rows([torch.cartesian_prod(*each) for each in axes]), self.device)
+        sums = sum_groups(patches, self.coverage.patch_tokens, self.coverage.length)
+        return sums / self.sizes().clamp_min(1).unsqueeze(-1)
 
     def record(
         self,

@@ -2,14 +2,21 @@
 
 from typing import Any
 
+from ..components import FAMILIES
 from ..config import ModelConfig
-from ..encoders import Encoders
+from ..encoders import Encoders, find_family
 from ..errors import ModelError
 from ..inputs import Batch
 
 
 def load_text_encoder(config: ModelConfig, encoders: Encoders, **options: Any) -> Any:
-    encoder = encoders.load("text_encoder", **options)
+    """Given `options` for `Encoders.load`, the host chooses the class; else its family may."""
+    family = None if options else find_family(encoders.model_type("text_encoder"), "text_encoder")
+    encoder = (
+        FAMILIES.load(family).load_text(encoders)
+        if family
+        else encoders.load("text_encoder", **options)
+    )
     reads_text = encoder.main_input_name == "input_ids" and hasattr(encoder.config, "hidden_size")
     if not reads_text or getattr(encoder.config, "is_encoder_decoder", False):
         raise ModelError(
@@ -19,7 +26,8 @@ def load_text_encoder(config: ModelConfig, encoders: Encoders, **options: Any) -
     longest = getattr(encoder.config, "max_position_embeddings", config.max_text_tokens)
     if config.max_text_tokens > longest:
         raise ModelError(f"model.max_text_tokens: {config.text_encoder} reads at most {longest}")
-    encoder.requires_grad_(not config.frozen_text)
+    if config.frozen_text:
+        encoder.requires_grad_(False)
     # A weight that gets no gradient would stall a run on several processes.
     if (pooler := getattr(encoder, "pooler", None)) is not None:
         pooler.requires_grad_(False)
@@ -28,6 +36,8 @@ def load_text_encoder(config: ModelConfig, encoders: Encoders, **options: Any) -
 
 def read_text(encoder: Any, batch: Batch, **options: Any) -> Any:
     """The encoder's output for the batch's phrases."""
+    if family := find_family(encoder.config.model_type, "text_encoder"):
+        return FAMILIES.load(family).read_text(encoder, batch, **options)
     mask = batch.token_valid
     if encoder.config.model_type == "bert":
         # From a flat mask, transformers would wait on the device to see if it can drop it.

@@ -58,6 +58,9 @@ class Trunk(nn.Module, ABC):
     def departures(self) -> list[str]:
         return []
 
+    def pretraining_sets(self) -> list[str]:
+        return []
+
     def encode(self, pictures: Sequence[Picture], plans: Plans | None) -> list[Encoded]:
         stream = self._stream(pictures, plans)
         stream.advance(self.embed(pictures))
@@ -143,3 +146,6 @@ class TrunkHost(Host):
 
     def departures(self) -> list[str]:
         return self.trunk.departures()
+
+    def pretraining_sets(self) -> list[str]:
+        return self.trunk.pretraining_sets()

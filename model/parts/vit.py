@@ -4,7 +4,7 @@ Each family in `encoders/` says how to reach its modules; tests hold it to the l
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -37,32 +37,42 @@ class VitTrunk(Trunk):
                 layers[frozen:].requires_grad_(True)
 
     @abstractmethod
-    def attend(self, layer: Any, tokens: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    def attend(
+        self, layer: Any, tokens: Tensor, mask: Tensor | None, *extras: Any
+    ) -> tuple[Tensor, Tensor]:
         """Attention with its residual: the new tokens, and their keys [B, heads, N, K]."""
 
     @abstractmethod
     def mlp(self, layer: Any, tokens: Tensor) -> Tensor:
         """The MLP with its residual."""
 
+    def attention_extras(self, stream: TokenStream) -> tuple[Tensor, ...]:
+        """What else `attend` needs to know of the present tokens, such as rotary positions."""
+        return ()
+
+    def embedding_modules(self) -> list[nn.Module]:
+        """Those that `embed` reads."""
+        return [self.vision_encoder.embeddings]
+
     def shared_parameters(self) -> list[nn.Parameter]:
-        parts = [self.vision_encoder.embeddings, *self.layers[: self.last_shared]]
+        parts = [*self.embedding_modules(), *self.layers[: self.last_shared]]
         return [weight for part in parts for weight in part.parameters()]
 
     def run_layer(self, number: int, stream: TokenStream) -> None:
         layer, recompute = self.layers[number - 1], self.gradient_checkpointing
         rival = self.config.rival.method if number in self.rival_layers else None
-        mask = self._mask(stream)
+        inputs = (layer, stream.tokens, self._mask(stream), *self.attention_extras(stream))
         if rival == "tome":
-            tokens, keys = maybe_checkpoint(recompute, self.attend, layer, stream.tokens, mask)
+            tokens, keys = maybe_checkpoint(recompute, self.attend, *inputs)
             tokens = self._tome(number, stream, tokens, keys)
             stream.advance(maybe_checkpoint(recompute, self.mlp, layer, tokens))
             return
-        stream.advance(maybe_checkpoint(recompute, self._block, layer, stream.tokens, mask))
+        stream.advance(maybe_checkpoint(recompute, self._block, *inputs))
         if rival == "toe":
             stream.advance(self._toe(number, stream))
 
-    def _block(self, layer: Any, tokens: Tensor, mask: Tensor | None) -> Tensor:
-        return self.mlp(layer, self.attend(layer, tokens, mask)[0])
+    def _block(self, layer: Any, *inputs: Any) -> Tensor:
+        return self.mlp(layer, self.attend(layer, *inputs)[0])
 
     def _mask(self, stream: TokenStream) -> Tensor | None:
         if any(merge.method == "tome" for merge in stream.merges):
@@ -95,12 +105,16 @@ class VitTrunk(Trunk):
         return torch.cat([special, merged], dim=1)
 
     def self_attention(
-        self, projections: Sequence[nn.Module], normed: Tensor, mask: Tensor | None
+        self,
+        projections: Sequence[nn.Module],
+        normed: Tensor,
+        mask: Tensor | None,
+        rotate: Callable[[Tensor], Tensor] = lambda heads: heads,
     ) -> tuple[Tensor, Tensor]:
-        """`projections` are the query, key, value and output layers."""
+        """`projections` are the query, key, value and output layers; `rotate` is for RoPE."""
         by_head = (self.vision_encoder.config.num_attention_heads, -1)
         query, key, value = (
             p(normed).unflatten(-1, by_head).transpose(1, 2) for p in projections[:3]
         )
-        attended = functional.scaled_dot_product_attention(query, key, value, mask)
+        attended = functional.scaled_dot_product_attention(rotate(query), rotate(key), value, mask)
         return projections[3](attended.transpose(1, 2).flatten(2)), key

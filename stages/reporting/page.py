@@ -10,6 +10,7 @@ import jinja2
 from stages.reporting.gallery import data_url
 from stages.reporting.statistics import RESAMPLES
 from stages.scoring.metrics import SIZES, THRESHOLDS
+from stages.scoring.pretraining import pretraining_notes
 
 FOLDER = Path(__file__).parent
 
@@ -27,6 +28,7 @@ def render_page(**contents: Any) -> str:
     script = (FOLDER / "gallery.js").read_text(encoding="utf-8")
     return environment.get_template("page.html.jinja").render(
         **contents,
+        pretraining_notes=pretraining_notes(split.scores for split in contents["splits"]),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         thresholds=THRESHOLDS,

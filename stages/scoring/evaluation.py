@@ -10,8 +10,9 @@ from pipeline.common.atomic import atomic_folder, write_atomically
 from pipeline.shards.manifest import TRAIN, read_manifest
 from stages.common.paths import METRICS, PREDICTIONS
 from stages.runtime.processes import accelerated, count_workers
-from stages.scoring.metrics import split_metrics
+from stages.scoring.metrics import Scores, split_metrics
 from stages.scoring.predicting import predict_split
+from stages.scoring.pretraining import ENCODER_SAW, overlapping_sets
 from stages.scoring.table import format_scores
 from stages.scoring.text_blind import text_blind_box
 from stages.settings.full import Settings
@@ -26,7 +27,8 @@ def evaluate(
     trust_remote_code: bool = False,
 ) -> None:
     """Print the scores and, given `out`, write metrics.json and predictions/ there."""
-    splits = [split for split in read_manifest(shards)["splits"] if split != TRAIN]
+    manifest = read_manifest(shards)
+    splits = [split for split in manifest["splits"] if split != TRAIN]
     chosen = settings.evaluate
     with accelerated(chosen.precision) as (accelerator, precision):
         grounder = Grounder.from_pretrained(
@@ -45,10 +47,12 @@ def evaluate(
         if not accelerator.is_main_process:
             return
     blind_box = text_blind_box(shards)
-    metrics = {
+    metrics: Scores = {
         split: split_metrics(lines, blind_box, excluded)
         for split, (lines, excluded) in results.items()
     }
+    if shared := overlapping_sets(grounder.host.pretraining_sets(), manifest["source"]):
+        metrics = {split: scores | {ENCODER_SAW: shared} for split, scores in metrics.items()}
     if out:
         _write(out, metrics, {split: lines for split, (lines, _) in results.items()})
     print(json.dumps(metrics, indent=2) if as_json else format_scores(metrics))

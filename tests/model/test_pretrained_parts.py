@@ -40,7 +40,7 @@ def test_resnet_is_the_librarys_and_random_detr_layers_train_as_new_parts():
     expected = trunk.projection(theirs.flatten(2).mT)[0]
     torch.testing.assert_close(trunk.embed(batch.pictures)[0, : len(expected)], expected)
     assert is_loaded(host, trunk.vision_encoder) and not is_loaded(host, trunk.layers)
-    assert "started random" in host.departures()[0]
+    assert "started random" in host.departures()[0] and not host.pretraining_sets()
     trained = [name for name, w in trunk.vision_encoder.named_parameters() if w.requires_grad]
     assert not [name for name in trained if re.search(r"normalization|embedder|stages\.0", name)]
     assert len(trained) == 42
@@ -130,6 +130,7 @@ def test_detr_loads_from_the_hub_and_from_an_original_file_and_strictly(tmp_path
         ours = each.encode_pictures(batch.pictures)[0]["layer6"]
         torch.testing.assert_close(ours, expected, atol=1e-3, rtol=1e-3)
         assert is_loaded(each, each.trunk) and not each.departures()
+        assert each.pretraining_sets() == ["COCO"]
     with pytest.raises(ModelError, match="unused weights: extra"):
         from_file(weights | {"extra": torch.ones(1)})
     with pytest.raises(ModelError, match=r"lacks weights: projection\.bias"):

@@ -5,14 +5,18 @@ import shutil
 
 import numpy as np
 import pytest
+from accelerate.state import AcceleratorState
 from pycocotools import mask
 from workspaces import call, read_json, read_lines
 
+from model.parts.trunk import Trunk
 from pipeline.shards.stream import open_samples
+from stages.scoring.evaluation import evaluate
 from stages.scoring.lines import answered
 from stages.scoring.metrics import accuracy, box_iou, split_metrics
 from stages.scoring.seen import was_trained_on
 from stages.scoring.text_blind import best_single_box
+from stages.settings.full import load_settings
 
 
 def test_metrics_by_hand():
@@ -99,3 +103,36 @@ def test_a_coco_id_counts_except_within_the_google_protocol(
     test = was_trained_on([entry], {"datasets": scored_on, "id_space": id_space})
     assert test({"image_id": 9, "picture_hash": "recompressed"}) == excluded
     assert not test({"image_id": 10, "picture_hash": "other"})
+
+
+@pytest.fixture
+def score(workspace, trained, capsys):
+    """Evaluate the trained model in this process, on the shards under a changed manifest."""
+
+    def run(change):
+        path = workspace / "data/shards/manifest.json"
+        manifest = read_json(path)
+        change(manifest)
+        path.write_text(json.dumps(manifest))
+        try:
+            evaluate(trained / "results/model", path.parent, load_settings(), workspace / "scores")
+        finally:
+            AcceleratorState._reset_state(reset_partial_state=True)
+        return read_json("scores/metrics.json"), capsys.readouterr().out
+
+    return run
+
+
+def test_shards_without_a_training_split_are_scored(score, trained):
+    metrics, _ = score(lambda manifest: manifest["splits"].pop("train"))
+    expected = read_json(trained / "results/metrics.json")["demo-test"]
+    assert metrics["demo-test"] == expected | {"acc50_text_blind": None}
+
+
+@pytest.mark.parametrize("id_space", ["coco", "demo"])
+def test_photos_that_the_encoder_may_have_seen_are_marked(score, monkeypatch, id_space):
+    monkeypatch.setattr(Trunk, "pretraining_sets", lambda self: ["Visual Genome", "ImageNet"])
+    metrics, said = score(lambda manifest: manifest["source"].update(id_space=id_space))
+    is_marked = id_space == "coco"
+    assert metrics["demo-test"].get("encoder_saw") == ("Visual Genome" if is_marked else None)
+    assert ("demo-test*" in said) == ("trained on Visual Genome, so" in said) == is_marked

@@ -74,7 +74,7 @@ def _against_baseline(
 ) -> dict[str, Any]:
     """Each round takes its own share of the photos, so the range shows how they differ too."""
     plain = _plain(baseline)
-    for predict in (*sides.values(), plain):  # warms up
+    for predict in (*sides.values(), plain.forward):  # warms up
         predict([photos[0].jpeg], photos[0].phrases[:1])
     rates: dict[str, list[float]] = {name: [] for name in (*sides, "baseline")}
     for number in range(rounds):
