@@ -58,7 +58,7 @@ def link_inputs(paths: Mapping[str, Path | None], probe: str) -> None:
     for key, path in paths.items():
         link = _vacated(LINKS / key.rpartition(".")[2])
         if path is None or path.parent == DESCRIPTIONS:
-            link.touch()
+            link.write_text("none\n")
         else:
             _link(link, user_path(path))
             linked = True
@@ -66,7 +66,7 @@ def link_inputs(paths: Mapping[str, Path | None], probe: str) -> None:
     # linked folder but not a copied one, so such a copy changes the probe and the check reruns.
     folder = _vacated(LINKS / probe)
     folder.mkdir()
-    (folder / "file").touch()
+    (folder / "file").write_text("probe\n")
     if linked:
         _link(folder / "link", Path("stages/common"))
 

@@ -145,3 +145,12 @@ def test_a_label_keeps_its_characters_and_a_long_one_is_cut_to_fit():
         lines = drawing.wrap(text, 14, 200, most_lines=3)
         assert len(lines) == 3 and lines[-1].endswith("…")
         assert all(150 < drawing.font(14).getlength(line) <= 200 for line in lines[:-1])
+
+
+def test_a_split_that_the_encoder_may_have_seen_is_marked(folder):
+    metrics = read_json(folder / "results/metrics.json")
+    metrics["demo-test"]["encoder_saw"] = "Visual Genome"
+    (folder / "results/metrics.json").write_text(json.dumps(metrics))
+    page = build_report(folder, AS_TRAINED).read_text("utf-8")
+    assert "<th>demo-test*" in page and "demo-val*" not in page
+    assert "was trained on Visual Genome" in page

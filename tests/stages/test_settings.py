@@ -10,9 +10,9 @@ from workspaces import ROOT, call
 
 from stages.common.errors import UsageError
 from stages.common.params import flatten, read_yaml
-from stages.presets.library import expand, preset_files
+from stages.presets.library import expand, preset_files, preset_size
 from stages.settings.full import load_settings
-from stages.tools.editing import resolve
+from stages.tools.editing import resolve, setting_keys
 
 
 @pytest.fixture
@@ -42,6 +42,7 @@ def test_a_bad_setting_names_itself(fresh, pattern, replacement, message):
         load_settings(path)
 
 
+@pytest.mark.slow
 def test_a_typo_in_any_section_stops_the_first_stage(fresh):
     path = fresh / "params.yaml"
     path.write_text(path.read_text().replace("  lr:", "  rl:"))
@@ -72,6 +73,22 @@ def test_no_model_preset_crops_or_flips_custom_data():
 def test_the_shipped_settings_are_the_demo():
     shipped = flatten(read_yaml(ROOT / "params.yaml"))
     assert resolve(shipped, ["demo", "tob-tiny"]) == shipped
+
+
+def test_the_shipped_file_has_every_key():
+    assert set(flatten(read_yaml(ROOT / "params.yaml"))) == set(setting_keys())
+
+
+def test_the_record_of_presets_follows_what_is_in_force():
+    values = flatten(read_yaml(ROOT / "params.yaml"))
+    for names, recorded in (
+        (["tob", "paper", "RefCOCO"], ["refcoco", "tob", "paper"]),
+        (["mixed"], ["mixed", "tob", "paper"]),
+        (["small"], ["mixed", "small"]),
+    ):
+        values = resolve(values, names)
+        assert values["presets"] == recorded
+    assert [preset_size(n) for n in ("qrnet-tiny", "small", "qrnet")] == ["tiny", "small", "full"]
 
 
 def test_preset_keeps_comments_other_keys_and_the_old_file(fresh):
@@ -122,7 +139,9 @@ def test_init_makes_a_committed_workspace_and_overwrites_nothing(fresh):
 
 
 def test_a_workspace_uses_its_own_presets(fresh):
-    Path(fresh, "stages/presets/models/mine.yaml").write_text("about: mine\ntrain: {epochs: 77}\n")
+    Path(fresh, "stages/presets/modifiers/mine.yaml").write_text(
+        "about: mine\ntrain: {epochs: 77}\n"
+    )
     assert "-> 77" in call(fresh, "tobvg", "preset", "mine").stdout
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.common.problems import Problems
 from pipeline.shards.catalog import read_catalog
 from stages.common.errors import UsageError
-from stages.scoring.lines import Line, answered, truth_lines
+from stages.scoring.lines import Line, answered, check_original_pixels, truth_lines
 
 LARGEST_EDGE = 1e9
 SHOWN_IDS = 5
@@ -18,7 +18,7 @@ def read_submitted(path: Path, shards: Path, split: str) -> list[Line]:
     """Only the boxes are taken from the file: the truth and the IoU come from the shards."""
     text = _read_text(path)
     catalog = read_catalog(shards, split, 0)
-    samples = (catalog.load(n)[1] for n in range(len(catalog.samples)))
+    samples = [catalog.load(n)[1] for n in range(len(catalog.samples))]
     truths = {str(line["sentence_id"]): line for each in samples for line in truth_lines(each)}
     if len(truths) < len(catalog.expressions):
         raise UsageError(
@@ -49,6 +49,7 @@ def read_submitted(path: Path, shards: Path, split: str) -> list[Line]:
             f"missing, such as sentence_id {', '.join(missing[:SHOWN_IDS])}"
         )
     problems.raise_any()
+    check_original_pixels(lines, samples)
     if 0 < max(edge for line in lines for edge in line["bbox_xyxy"]) < 1.5:
         raise UsageError(f"{path.name}: every box looks like fractions of the picture; give pixels")
     return sorted(lines, key=lambda line: (line["image_id"], line["sentence_id"]))
