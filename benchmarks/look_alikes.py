@@ -10,7 +10,6 @@ that are joined to a distinct one, then edits `--pictures` of them and counts th
 import argparse
 import io
 import random
-import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -142,8 +142,8 @@ def report_scale(count: int) -> None:
     seconds = time.process_time() - start
     joined = [n for n, first in enumerate(found.first) if first != n]
     right = sum(n % 10 == 9 for n in joined)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-    print(f"{count:,} pictures: {seconds:.0f} CPU s, and the process peaked at {peak} MiB")
+    memory = psutil.Process().memory_info().rss >> 20
+    print(f"{count:,} pictures: {seconds:.0f} CPU s, and the process then holds {memory} MiB")
     print(f"{right:,} of {count // 10:,} copies found; {len(joined) - right} others joined")
     hashes, start = HashIndex(fingerprints), time.process_time()
     for each in fingerprints[:1000]:

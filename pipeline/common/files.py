@@ -48,7 +48,9 @@ class FileSet:
             self._zip = zipfile.ZipFile(path)
         except zipfile.BadZipFile as error:
             raise DataError(f"{path} is not a whole zip archive") from error
-        self.names = sorted(name for name in self._zip.namelist() if not name.endswith("/"))
+        # PowerShell's Compress-Archive separates folders with backslashes.
+        self._members = {each.filename.replace("\\", "/"): each for each in self._zip.infolist()}
+        self.names = sorted(name for name in self._members if not name.endswith("/"))
 
     def __enter__(self) -> "FileSet":
         return self
@@ -76,9 +78,9 @@ class FileSet:
                 yield file
             return
         # zipfile never returns more than the size that a member declares.
-        check_size(self._zip.getinfo(name).file_size, self.label(name))
+        check_size(self._members[name].file_size, self.label(name))
         try:
-            with self._zip.open(name) as member:
+            with self._zip.open(self._members[name]) as member:
                 yield member
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise DataError(f"{self.label(name)} cannot be unpacked: {error}") from error

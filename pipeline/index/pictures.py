@@ -27,7 +27,7 @@ class Picture(NamedTuple):
 
 def measure_pictures(files: FileSet, typed_names: Iterable[str]) -> dict[str, Picture | str]:
     """Map each name as typed to its picture, or to what is wrong with it."""
-    finder = _Finder(files)
+    finder = PictureFinder(files)
 
     def measure(typed: str) -> Picture | str:
         try:
@@ -52,7 +52,7 @@ def measure_pictures(files: FileSet, typed_names: Iterable[str]) -> dict[str, Pi
     return dict(zip(names, shown, strict=True))
 
 
-class _Finder:
+class PictureFinder:
     """Matches names as Windows and macOS do, where that leaves no doubt."""
 
     def __init__(self, files: FileSet) -> None:
@@ -71,7 +71,8 @@ class _Finder:
     def find(self, typed: str) -> str:
         name = posixpath.normpath(typed.replace("\\", "/"))
         for root in self._roots:
-            name = name.removeprefix(root)
+            if name.casefold().startswith(root.casefold()):
+                name = name[len(root) :]
         if name.startswith(("/", "../")) or name[1:3] == ":/":
             raise DataError(f"{typed} is outside data.images; give a path relative to it")
         for candidate in (prefix + name for prefix in self._prefixes):

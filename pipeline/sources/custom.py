@@ -1,13 +1,20 @@
 """The user's own labels, in any format that formats/ has a module for."""
 
+import io
 import shutil
+from contextlib import redirect_stderr, suppress
 from pathlib import Path, PureWindowsPath
+from tempfile import TemporaryDirectory
 from types import ModuleType
 
 from ..common.components import Components
 from ..common.errors import DataError
 from ..common.files import check_size, open_files
+from ..index.from_rows import SPLITS
+from ..index.pictures import PictureFinder
 from ..index.rows import BadRow, Row
+from ..index.splits import TRAIN_BELOW
+from .common.footprint import Footprint, sample_pictures, size_on_disk
 from .common.source import Source
 
 FORMATS = Components(f"{__package__}.formats", Path(__file__).with_name("formats"))
@@ -21,7 +28,7 @@ class Custom(Source):
         """Copy the label file as it is. The index stage reads it, together with the pictures."""
         annotations, target = self.data.annotations, folder / LABELS
         target.mkdir()
-        suffixes = list(dict.fromkeys(suffix for each in _formats() for suffix in each.SUFFIXES))
+        suffixes = _suffixes()
         if annotations.is_file() and annotations.suffix.lower() in suffixes:
             check_size(annotations.stat().st_size, str(annotations))
             shutil.copyfile(annotations, target / annotations.name)
@@ -40,15 +47,38 @@ class Custom(Source):
             files.copy(found[0], target / PureWindowsPath(found[0]).name)
 
     def rows(self, folder: Path) -> list[Row | BadRow]:
-        path = next((folder / LABELS).iterdir())
+        # Finder and Explorer leave files of their own in any folder that they show.
+        path = max(p for p in (folder / LABELS).iterdir() if p.suffix.lower() in _suffixes())
         rows = [row._replace(file=path.name) for row in _format_of(path).rows(path)]
         if not rows:
             raise DataError(f"{path.name} has no rows")
         return rows
 
+    def footprint(self) -> Footprint:
+        """Only the pictures that the labels name count, and their folder may hold far more."""
+        # What the format has to say about the file, the index stage prints.
+        with TemporaryDirectory() as scratch, redirect_stderr(io.StringIO()):
+            folder = Path(scratch)
+            self.fetch(folder)
+            annotations = size_on_disk(folder)
+            splits = {row.image: row.split for row in self.rows(folder) if isinstance(row, Row)}
+        names, training = [], 0.0
+        with self.open_images(folder) as files:
+            finder = PictureFinder(files)
+            for typed, split in splits.items():
+                with suppress(DataError):
+                    names.append(finder.find(typed))
+                    training += SPLITS.get(split.lower()) == "train" if split else TRAIN_BELOW
+            pictures = sample_pictures(files, names)
+        return Footprint(0, annotations, round(training), len(names) - round(training), *pictures)
+
 
 def _formats() -> list[ModuleType]:
     return [FORMATS.load(name) for name in FORMATS.names()]
+
+
+def _suffixes() -> list[str]:
+    return list(dict.fromkeys(suffix for each in _formats() for suffix in each.SUFFIXES))
 
 
 def _format_of(path: Path) -> ModuleType:

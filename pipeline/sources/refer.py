@@ -8,10 +8,10 @@ from pydantic import model_validator
 from ..common.data_config import DataConfig
 from ..common.errors import DataError
 from ..common.files import FileSet, file_digest, open_files
-from ..transfer.cache import fetch_archive
+from ..transfer.cache import fetch_archive, missing_bytes
 from ..transfer.config import RemoteFile, RetryPolicy, YamlModel
 from .common.descriptions import is_description, read_description
-from .official.family import RefCocoFamily
+from .official.family import PACKED_BYTES, RefCocoFamily
 from .official.layout import INSTANCES, LAYOUTS, pick_folder
 
 # Only files from these archives must have the official split counts.
@@ -37,11 +37,21 @@ class ReferDescription(YamlModel):
 
 
 class Refer(RefCocoFamily):
+    def annotation_bytes(self) -> tuple[int, int]:
+        if not is_description(self.data.annotations):
+            return super().annotation_bytes()
+        names = {LAYOUTS[dataset].folder for dataset in self.datasets()}
+        archives = [_describe(self.data.annotations, name)[0] for name in names]
+        return sum(each.bytes or PACKED_BYTES for each in archives), sum(
+            map(missing_bytes, archives)
+        )
+
     def fetch_dataset(self, dataset: str, folder: Path, *, alone: bool) -> bool:
         annotations = self.data.annotations
         name = LAYOUTS[dataset].folder
         if is_description(annotations):
-            return _copy_archive(_download(annotations, name), dataset, folder, alone=True)
+            fetched = fetch_archive(f"{name}.zip", *_describe(annotations, name))
+            return _copy_archive(fetched, dataset, folder, alone=True)
         if not annotations.is_dir():
             return _copy_archive(annotations, dataset, folder, alone=alone)
         archive = annotations / f"{name}.zip"
@@ -53,13 +63,13 @@ class Refer(RefCocoFamily):
         return _copy_archive(archive, dataset, folder, alone=True)
 
 
-def _download(description: Path, name: str) -> Path:
+def _describe(description: Path, name: str) -> tuple[RemoteFile, RetryPolicy]:
     refer = read_description(
         description, ReferDescription, setting="data.annotations", source="refer"
     )
     if name not in refer.archives:
         raise DataError(f"{description} has no entry for {name} under archives")
-    return fetch_archive(f"{name}.zip", refer.archives[name], refer.transfer)
+    return refer.archives[name], refer.transfer
 
 
 def _open(path: Path) -> FileSet:

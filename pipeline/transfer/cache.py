@@ -31,6 +31,17 @@ def cached_archive(remote: RemoteFile) -> Path | None:
     return None
 
 
+def missing_bytes(remote: RemoteFile) -> int:
+    """How much of an archive of stated size is not cached. It checks no checksum, to be quick."""
+    path = _archive_path(remote)
+    held = max((file.stat().st_size for file in path.parent.glob(f"{path.stem}.*")), default=0)
+    return max(0, (remote.bytes or 0) - held)
+
+
+def count_cached_photos(templates: Sequence[str]) -> int:
+    return len({file.name for each in templates for file in _photo_folder(each).glob("*.jpg")})
+
+
 def fetch_archive(name: str, remote: RemoteFile, retries: RetryPolicy) -> Path:
     """Archives are filed by checksum, so any workspace and any list of mirrors finds them."""
     path = _archive_path(remote)
@@ -64,13 +75,12 @@ def fetch_photo(
     Its checksum is noted on arrival, since a JPEG can be damaged and still decode.
     """
     padded = f"{image_id:012d}"
-    photos = cache_folder() / "photos"
     paths = {
-        template.replace("{id}", padded): photos / _short_hash(template) / f"{padded}.jpg"
+        template.replace("{id}", padded): _photo_folder(template) / f"{padded}.jpg"
         for template in templates
     }
     # The lock is shared by a few ids, so that there is no lock file for every photo.
-    with _locked(photos / "locks" / padded[-3:]):
+    with _locked(cache_folder() / "photos/locks" / padded[-3:]):
         for url, path in paths.items():
             with suppress(DataError, FileNotFoundError):
                 data = path.read_bytes()
@@ -113,6 +123,10 @@ def _checksum(remote: RemoteFile) -> tuple[str, str]:
     if remote.sha256:
         return "sha256", remote.sha256.lower()
     return "md5", str(remote.md5).lower()
+
+
+def _photo_folder(template: str) -> Path:
+    return cache_folder() / "photos" / _short_hash(template)
 
 
 def _archive_path(remote: RemoteFile) -> Path:

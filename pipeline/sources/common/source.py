@@ -14,6 +14,7 @@ from ...index.from_rows import labels_from_rows
 from ...index.rows import BadRow, Row
 from ...index.table import Labels
 from ...photos.origin import Origin, indexed_files
+from .footprint import Footprint
 
 RECORD = "source.json"
 
@@ -46,18 +47,22 @@ class Source:
         """The folder or zip archive in which the rows' pictures lie."""
         return self.data.images
 
+    def footprint(self) -> Footprint | None:
+        """A quick estimate, before anything is fetched, for the check of disk space."""
+        return None
+
     def datasets(self) -> list[str]:
         return [self.data.source]
 
     def labels(self, folder: Path) -> Labels:
         """A benchmark with its own ids, sizes and protocol overrides this and `origin`."""
-        with self._open_images(folder) as files:
+        with self.open_images(folder) as files:
             return labels_from_rows(self.rows(folder), files, self.data)
 
     @contextmanager
     def origin(self, folder: Path) -> Iterator[Origin]:
         """How to get the bytes of each picture that the index names."""
-        with self._open_images(folder) as files:
+        with self.open_images(folder) as files:
             yield indexed_files(files)
 
     def describe(self) -> dict[str, Any]:
@@ -71,7 +76,7 @@ class Source:
             **({} if self.crop_and_flip else {"crop_and_flip": False}),
         }
 
-    def _open_images(self, folder: Path) -> FileSet:
+    def open_images(self, folder: Path) -> FileSet:
         return open_files(
             self.images(folder),
             setting="data.images",

@@ -11,13 +11,22 @@ from ...common.errors import DataError
 from ...common.files import FileSet, open_files
 from ...photos.origin import Origin
 from ...photos.wanted import Wanted
-from ...transfer.cache import cached_archive, fetch_archive, fetch_photo
+from ...transfer.cache import (
+    cached_archive,
+    count_cached_photos,
+    fetch_archive,
+    fetch_photo,
+    missing_bytes,
+)
 from ...transfer.config import RemoteFile, RetryPolicy, Url, YamlModel
 from ...transfer.mirrors import Downloader
 from ..common.descriptions import is_description, read_description
+from ..common.footprint import Footprint, sample_pictures
 
 # By then the server is down or wrong, and trying every other photo would take hours.
 FAILED_DOWNLOADS_BEFORE_GIVING_UP = 16
+MEAN_PHOTO_BYTES = 163_000  # train2014.zip's size over its 82,783 photos
+USUAL_PHOTO_SIZE = (640, 480)
 
 
 def _names_a_photo(url: str) -> str:
@@ -45,8 +54,7 @@ class CocoDescription(YamlModel):
 @contextmanager
 def coco_origin(images: Path, source: str) -> Iterator[Origin]:
     if not is_description(images):
-        expected = "a folder or zip archive of pictures"
-        with open_files(images, setting="data.images", source=source, expected=expected) as files:
+        with _open(images, source) as files:
             yield _local(files)
         return
     coco = read_description(images, CocoDescription, setting="data.images", source=source)
@@ -60,6 +68,28 @@ def coco_origin(images: Path, source: str) -> Iterator[Origin]:
             threads=coco.connections,
             give_up_after=FAILED_DOWNLOADS_BEFORE_GIVING_UP,
         )
+
+
+def coco_footprint(images: Path, source: str, training: int, held_out: int) -> Footprint:
+    """Of about this many photos, without their annotations."""
+    if not is_description(images):
+        with _open(images, source) as files:
+            names = [name for name in files.names if name.lower().endswith(".jpg")]
+            share = min(1, len(names) / max(1, training + held_out))
+            counts = round(training * share), round(held_out * share)
+            return Footprint(0, 0, *counts, *sample_pictures(files, names))
+    coco = read_description(images, CocoDescription, setting="data.images", source=source)
+    if coco.zip and (coco.fetch == "zip" or (coco.zip.bytes and not missing_bytes(coco.zip))):
+        download = missing_bytes(coco.zip)
+    else:
+        missing = training + held_out - count_cached_photos(coco.photo_urls)
+        download = max(0, missing) * MEAN_PHOTO_BYTES
+    return Footprint(download, 0, training, held_out, MEAN_PHOTO_BYTES, [USUAL_PHOTO_SIZE])
+
+
+def _open(images: Path, source: str) -> FileSet:
+    expected = "a folder or zip archive of pictures"
+    return open_files(images, setting="data.images", source=source, expected=expected)
 
 
 def _archive(coco: CocoDescription) -> Path | None:

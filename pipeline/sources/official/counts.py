@@ -40,6 +40,19 @@ OFFICIAL_COUNTS = {
 }
 
 
+def count_photos(datasets: Sequence[str]) -> tuple[int, int]:
+    """Roughly how many photos are trained on and held out. The datasets share most of theirs."""
+    largest = max(OFFICIAL_COUNTS[name]["train"].photos for name in datasets)
+    # RefCOCO and RefCOCO+ hold out the same photos, and RefCOCOg others.
+    held_out = {
+        "unc" if name in ("refcoco", "refcoco+") else name: sum(
+            counts.photos for split, counts in OFFICIAL_COUNTS[name].items() if split != "train"
+        )
+        for name in datasets
+    }
+    return largest, sum(held_out.values())
+
+
 def count_difference(rows: Sequence[Expression], dataset: str) -> str | None:
     """Describe the first split whose size is not the published one."""
     official = OFFICIAL_COUNTS[dataset]

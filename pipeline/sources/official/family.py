@@ -8,11 +8,16 @@ from ...common.data_config import DataConfig
 from ...common.records import read_record, write_record
 from ...index.table import Labels
 from ...photos.origin import Origin
+from ..common.descriptions import is_description
+from ..common.footprint import Footprint, size_on_disk
 from ..common.source import Source
-from .coco_photos import coco_origin
+from .coco_photos import coco_footprint, coco_origin
+from .counts import count_photos
 from .reader import read_labels
 
 RECORD = "official.json"
+# One dataset's annotations, about: as published, and unpacked in .derived/refs.
+PACKED_BYTES, UNPACKED_BYTES = 45_000_000, 140_000_000
 _CREDITS = {
     "refcoco": "RefCOCO, unc partition (Kazemzadeh et al. 2014, Yu et al. 2016)",
     "refcoco+": "RefCOCO+, unc partition (Kazemzadeh et al. 2014, Yu et al. 2016)",
@@ -40,6 +45,21 @@ class RefCocoFamily(Source):
     def fetch_dataset(self, dataset: str, folder: Path, *, alone: bool) -> bool:
         """Put one dataset's files in `folder`; return whether they are known to be official."""
         raise NotImplementedError
+
+    def annotation_bytes(self) -> tuple[int, int]:
+        """The size of the annotations where they come from, and how much of it is to be fetched."""
+        if is_description(self.data.annotations):
+            return (PACKED_BYTES * len(self.datasets()),) * 2
+        return size_on_disk(self.data.annotations), 0
+
+    def footprint(self) -> Footprint:
+        size, download = self.annotation_bytes()
+        # Files smaller than any whole dataset's are a sample, with fewer photos in proportion.
+        share = min(1, size / PACKED_BYTES)
+        training, held_out = (round(share * count) for count in count_photos(self.datasets()))
+        photos = coco_footprint(self.data.images, self.data.source, training, held_out)
+        unpacked = round(share * UNPACKED_BYTES * len(self.datasets()))
+        return photos._replace(download=photos.download + download, annotations=unpacked)
 
     def datasets(self) -> list[str]:
         return sorted(self.data.datasets)
