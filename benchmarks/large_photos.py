@@ -14,6 +14,7 @@ import torch
 from model.preprocessing import resize
 from pipeline.augment.views import Recipe
 from pipeline.common.pictures import decode_picture, reduced_size
+from pipeline.index.table import write_fingerprints
 from pipeline.photos.store import PhotoStore, write_photos
 from pipeline.shards.decoding import decode_sample
 from pipeline.shards.samples import Row, SampleMaker
@@ -59,6 +60,8 @@ def main() -> None:
     print(f"{'photo':32}{'MB':>8}{'shard s':>9}{'epoch s':>9}")
     with tempfile.TemporaryDirectory() as scratch:
         write_photos(Path(scratch), enumerate(photo.read_bytes() for photo in photos))
+        # As the earlier stages do, so that sharding need not decode a photo to take them.
+        write_fingerprints(Path(scratch), dict.fromkeys(range(len(photos)), "unused"))
         maker = SampleMaker(PhotoStore(scratch), OWN_DATA_RECIPE, 0, arguments.max_side or None)
         for image_id, photo in enumerate(photos):
             megabytes, to_shard, to_read = measure(

@@ -32,15 +32,15 @@ class SampleMaker:
         """The samples of each of these views. The picture is decoded once, or not at all."""
         name, image_id = rows[0]["file_name"], rows[0]["image_id"]
         data = self.photos.read(image_id)
-        record = self._record(rows, data)
-        size = [record["width"], record["height"]]
+        original = rows[0]["width"], rows[0]["height"]
+        size = reduced_size(*original, self.max_side)
         if max(size) > LONGEST_JPEG_SIDE:
             raise DataError(f"{name} has a side over {LONGEST_JPEG_SIDE:,} pixels, JPEG's limit.")
-        keeps_bytes = size == record["original_size"] and is_plain_jpeg(data)
-        plain = strip_metadata(data) if keeps_bytes else None
+        plain = strip_metadata(data) if size == original and is_plain_jpeg(data) else None
         if plain and not any(views):
-            return {0: [(plain, record)]}
+            return {0: [(plain, self._record(rows, data))]}
         whole = np.asarray(decode_reduced(data, name, self.max_side))
+        record = self._record(rows, data)
 
         def stored(pixels: np.ndarray, encoding: Encoding) -> bytes:
             return plain if plain and pixels is whole else encoding.encode(pixels)
@@ -79,6 +79,7 @@ class SampleMaker:
             "image_id": rows[0]["image_id"],
             "file_name": rows[0]["file_name"],
             "picture_hash": hashlib.sha256(data).hexdigest()[:16],
+            "fingerprint": self.photos.fingerprint(rows[0]["image_id"]),
             "view": 0,
             "width": size[0],
             "height": size[1],

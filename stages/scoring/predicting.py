@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -22,7 +21,9 @@ from pipeline.shards.stream import open_samples
 from stages.common.errors import UsageError
 from stages.runtime.loader import load
 from stages.scoring.lines import Line, answered, truth_lines
-from stages.scoring.seen import was_trained_on
+from stages.scoring.seen import TrainedOn, was_trained_on
+
+_Loaded = Request[list[Line]] | list[Line]  # just the lines, for a picture that was trained on
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,19 @@ class _Reader:
     shards: Path
     split: str
     preprocessor: Preprocessor
+    trained_on: TrainedOn
     rank: int
     processes: int
 
-    def __call__(self, worker: int, workers: int) -> Iterator[Request[dict[str, Any]]]:
+    def __call__(self, worker: int, workers: int) -> Iterator[_Loaded]:
         part = {"rank": self.rank * workers + worker, "world_size": self.processes * workers}
         for jpeg, sample in open_samples(self.shards, self.split, **part):
-            picture = self.preprocessor.picture(decode_sample(jpeg))
-            yield Request(picture, [line["text"] for line in truth_lines(sample)], sample)
+            lines = truth_lines(sample)
+            if self.trained_on(sample, jpeg):
+                yield lines
+            else:
+                picture = self.preprocessor.picture(decode_sample(jpeg))
+                yield Request(picture, [line["text"] for line in lines], lines)
 
 
 def predict_split(
@@ -52,20 +58,19 @@ def predict_split(
     manifest = read_manifest(shards)
     trained_on = was_trained_on(grounder.training.get("pictures", []), manifest["source"])
     rank, processes = accelerator.process_index, accelerator.num_processes
-    reader = _Reader(shards, split, grounder.preprocessor, rank, processes)
-    loaded: Iterator[Request[dict[str, Any]]] = load(reader, workers, accelerator.device)
+    reader = _Reader(shards, split, grounder.preprocessor, trained_on, rank, processes)
+    loaded: Iterator[_Loaded] = load(reader, workers, accelerator.device)
     if show_progress and accelerator.is_main_process:
         mine = sum(shard["samples"] for shard in manifest["splits"][split]["shards"]) // processes
         loaded = progress(loaded, total=mine, label=split, unit="pictures")
     excluded: list[int] = []
 
     def requests() -> Iterator[Request[list[Line]]]:
-        for request in loaded:
-            lines = truth_lines(request.tag)
-            if trained_on(request.tag):
-                excluded.extend(line["sentence_id"] for line in lines)
+        for each in loaded:
+            if isinstance(each, Request):
+                yield replace(each, picture=each.picture.to(accelerator.device))
             else:
-                yield Request(request.picture.to(accelerator.device), request.phrases, lines)
+                excluded.extend(line["sentence_id"] for line in each)
 
     passes = answer(grounder.host, grounder.preprocessor, requests(), grounder.precision)
     lines = gather_object([line for each in passes for line in _lines(each)])

@@ -16,6 +16,7 @@ from pipeline.augment.views import Recipe
 from pipeline.common.errors import DataError
 from pipeline.export.formats import export_shards
 from pipeline.index.table import Expression
+from pipeline.photos.store import PhotoStore
 from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import read_manifest
 from pipeline.shards.plan import plan_shards
@@ -54,11 +55,12 @@ def test_a_view_holds_each_expression_once_on_its_pixels(painted_shards, train_r
 
 
 def test_view_0_keeps_the_bytes_and_is_all_that_is_held_out(painted_shards, painted_dataset):
-    photos = painted_dataset[1]
+    photos, store = painted_dataset[1], PhotoStore(painted_shards.parent / "photos")
     for jpeg, record in open_samples(painted_shards, "refcoco+-val"):
         assert jpeg == photos[record["image_id"]]
     for _, record in open_samples(painted_shards, "train", view=2):
         assert record["picture_hash"] == hashlib.sha256(photos[record["image_id"]]).hexdigest()[:16]
+        assert record["fingerprint"] == store.fingerprint(record["image_id"])
     held_out = read_manifest(painted_shards)["splits"]["refcoco+-val"]
     assert (held_out["images"], held_out["expressions"]) == (4, 36)
     assert [shard["view"] for shard in held_out["shards"]] == [0]
