@@ -78,6 +78,12 @@ class Settings(DataSettings):
     def _sections_agree(self) -> Self:
         if self.model.host not in HOSTS.names():
             raise ValueError(f"model.host: {not_a_choice(self.model.host, HOSTS.names())}")
+        if self.shards.max_side and self.model.image_size > self.shards.max_side:
+            # It would train on enlarged pictures, and predict on sharp ones.
+            raise ValueError(
+                f"model.image_size ({self.model.image_size}) is over shards.max_side "
+                f"({self.shards.max_side}); raise that, or set it to null"
+            )
         if self.loss.attbalance.enabled and self.loss.attbalance.layers > self.model.stages:
             raise ValueError(
                 f"loss.attbalance.layers ({self.loss.attbalance.layers}) "

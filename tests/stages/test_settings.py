@@ -32,6 +32,7 @@ def fresh(tmp_path):
         ("alpha: 0.3", "alpha: .nan", "model.tob.alpha: nan"),
         (r"  epochs: \d+", "  epochs: true", "train.epochs: True is not valid"),
         ("source: demo", "source: refer", "data.datasets is empty"),
+        ("max_side: 2048", "max_side: 32", r"model.image_size \(64\) is over shards.max_side"),
         ("loss:", "loss: [", "not valid YAML"),
     ],
 )
