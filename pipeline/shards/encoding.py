@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 
 ORIGINAL_QUALITY, VIEW_QUALITY = 95, 90
-# A JPEG photo over this side gets views with colour at half resolution, as cameras store it:
-# they decode a third faster. In an icon or a screenshot, a small object's colour would bleed.
-SUBSAMPLED_ABOVE = 256
+# A JPEG over this side is taken for a photo. Its views hold colour at half resolution, as cameras'
+# files do, and so decode much faster. In an icon or a screenshot, fine colour would bleed.
+PHOTO_ABOVE = 256
+PHOTO_VIEW_QUALITY = 85
 # Past this side every preset shrinks a picture to under half, which averages out coarser coding.
 COMPACT_ABOVE = 1280
 COMPACT_ORIGINAL_QUALITY = 85
@@ -33,9 +34,9 @@ class Encoding:
         return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), flat)[1].tobytes()
 
 
-def original_encoding(rgb: np.ndarray, max_side: int | None) -> Encoding:
+def original_encoding(rgb: np.ndarray, reduced: bool) -> Encoding:
     """For view 0, where that cannot be the file's own bytes."""
-    compact = max_side is not None and max(rgb.shape[:2]) > COMPACT_ABOVE
+    compact = reduced and max(rgb.shape[:2]) > COMPACT_ABOVE
     return Encoding(COMPACT_ORIGINAL_QUALITY if compact else ORIGINAL_QUALITY, subsampled=compact)
 
 
@@ -43,7 +44,8 @@ def view_encoding(rgb: np.ndarray, max_side: int | None, from_jpeg: bool) -> Enc
     """For the augmented views of this whole picture."""
     side = max(rgb.shape[:2])
     if max_side is None or side <= COMPACT_ABOVE:
-        return Encoding(VIEW_QUALITY, subsampled=from_jpeg and side > SUBSAMPLED_ABOVE)
+        photo = from_jpeg and side > PHOTO_ABOVE
+        return Encoding(PHOTO_VIEW_QUALITY if photo else VIEW_QUALITY, subsampled=photo)
     *finer, coarsest = (Encoding(quality, subsampled=True) for quality in COMPACT_VIEW_QUALITIES)
     budget = VIEW_BYTES_PER_PIXEL * max_side**2
     return next((each for each in finer if len(each.encode(rgb)) <= budget), coarsest)

@@ -47,7 +47,7 @@ class SampleMaker:
 
         made = {}
         if 0 in views:
-            made[0] = [(stored(whole, original_encoding(whole, self.max_side)), record)]
+            made[0] = [(stored(whole, original_encoding(whole, size != original)), record)]
         if any(views):
             encoding = view_encoding(whole, self.max_side, data.startswith(START_OF_IMAGE))
             for view in filter(None, views):

@@ -85,7 +85,10 @@ class ShardWriter:
 
 
 def _keep_siblings_apart(pictures: Iterable[list[Sample]]) -> Iterator[tuple[int, Sample]]:
-    """Each sample with its number within its picture. Shuffle buffers are too small to do this."""
+    """Spread out one picture's samples, which a reader's small shuffle buffer would not part.
+
+    Each comes with its number within its picture.
+    """
     waiting: list[tuple[int, int, Sample]] = []
     for position, samples in enumerate(pictures):
         for part, sample in enumerate(samples):

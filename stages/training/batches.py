@@ -29,7 +29,8 @@ class Pass:
     batch: Batch
     target_xyxy: Tensor  # [B, 4], as fractions of the canvas
     box_ratio: Tensor  # [B], as the shards store it
-    counts: list[int]  # each process's expressions; one that has none repeats another's, unweighted
+    # Each process's number of expressions. One with none runs another's, at a weight of zero.
+    counts: list[int]
 
     def pin_memory(self) -> "Pass":
         target, ratio = self.target_xyxy.pin_memory(), self.box_ratio.pin_memory()
@@ -62,16 +63,14 @@ class EpochReader:
     def _read_pass(self, step: int, positions: range) -> Pass:
         train = self.settings.train
         shares = divide(positions, self.processes)
-        # Without padding, a step's pictures share one scale; otherwise padding would return.
+        # Unpadded, a step's pictures share one scale, or their tokens would need padding.
         scale = draw_scale(train.min_scale, self._rng(STEP_DRAWS, step))
         pictures: list[Picture] = []
         owners, phrases, targets, ratios = [], [], [], []
         mine = shares[self.rank] or positions[:1]
         for group, members in groupby(mine, key=lambda position: self.plan.groups[position]):
             rows = self.plan.rows[list(members)]
-            for picture, record in self._read_pictures(
-                rows, scale, self._rng(PICTURE_DRAWS, group)
-            ):
+            for picture, record in self._read_pictures(rows, group, scale):
                 size = np.array([record["width"], record["height"]] * 2)
                 for ref in record["refs"]:
                     box = picture.frame.to_canvas(torch.from_numpy(ref["bbox_xyxy"] / size))
@@ -92,24 +91,24 @@ class EpochReader:
         )
 
     def _read_pictures(
-        self, rows: np.ndarray, step_scale: float, rng: np.random.Generator
+        self, rows: np.ndarray, group: int, step_scale: float
     ) -> Iterator[tuple[Picture, Record]]:
         """The sample that holds these expressions; online, the views that are drawn from it."""
+        train, padded = self.settings.train, self.settings.model.padding == "keep"
         jpeg, record = self._read_sample(rows)
-
-        def scale() -> float:
-            padded = self.settings.model.padding == "keep"
-            return draw_scale(self.settings.train.min_scale, rng) if padded else step_scale
-
-        if self.settings.train.views == "stored":
-            frame = self.preprocessor.frame(record["width"], record["height"], scale(), rng)
+        if train.views == "stored":
+            rng = self._rng(PICTURE_DRAWS, group) if padded else None  # Seeding one is slow.
+            scale = draw_scale(train.min_scale, rng) if rng else step_scale
+            frame = self.preprocessor.frame(record["width"], record["height"], scale, rng)
             yield UndecodedPicture.of(jpeg, frame), record
             return
         from pipeline.augment.views import Recipe, augment_sample  # slow to import
 
+        rng = self._rng(PICTURE_DRAWS, group)
         recipe = Recipe(**{key: self.recipe[key] for key in ("crop", "flip", "jitter", "blur")})
         for image, view in augment_sample(decode_sample(jpeg), record, recipe, rng):
-            yield self.preprocessor.picture(image, scale(), rng), view
+            scale = draw_scale(train.min_scale, rng) if padded else step_scale
+            yield self.preprocessor.picture(image, scale, rng), view
 
     def _read_sample(self, rows: np.ndarray) -> tuple[bytes, Record]:
         """One sample, with only the sentences in `rows`."""

@@ -51,7 +51,7 @@ class FrozenCache:
     def __init__(self, host: Host, root: Path, precision: str) -> None:
         self.host, self.precision = host, precision
         self.device = next(host.parameters()).device
-        # ToMe's r is a share of the full square, and would not show in so small a probe.
+        # The probe below is too small for ToMe to merge in, so its settings are hashed as well.
         digest = hashlib.sha256(repr((host.config.rival, host.config.image_size)).encode())
         for weight in host.picture_parameters():
             digest.update(weight.detach().cpu().contiguous().numpy().data)

@@ -16,13 +16,15 @@ from stages.settings.full import Settings
 
 # Pictures are sorted by shape within this many steps: enough to leave little padding.
 SORTED_STEPS = 32
-SCALES = 7
+SCALES = 7  # sizes from train.min_scale to 1, as in TransVG's recipe
 
 
 @dataclass(frozen=True)
 class EpochPlan:
     rows: np.ndarray  # of the catalog's expressions, in order of use
-    groups: np.ndarray  # for each of those, a number that one picture's pass shares
+    groups: (
+        np.ndarray
+    )  # for each of those, an id shared by expressions that use one decoded picture
     batch_size: int
 
     @property
@@ -51,6 +53,7 @@ def plan_epoch(catalog: Catalog, settings: Settings, epoch: int, patch: int) -> 
     train = settings.train
     rng = np.random.default_rng([train.seed, epoch])
     rows = rng.permutation(labelled_rows(catalog, train.label_fraction, train.seed))
+    # Cut each sample's expressions into groups of expressions_per_image, then shuffle the groups.
     rows = rows[np.argsort(catalog.expressions["sample"][rows], kind="stable")]
     samples = catalog.expressions["sample"][rows]
     place_in_sample = np.arange(len(rows)) - np.searchsorted(samples, samples)
@@ -59,6 +62,7 @@ def plan_epoch(catalog: Catalog, settings: Settings, epoch: int, patch: int) -> 
     order = np.argsort(groups, kind="stable")
 
     if settings.model.padding == "drop":
+        # Put pictures with like numbers of tokens into one step, then shuffle the steps.
         sides = np.sort([catalog.samples[side][samples[order]] for side in ("width", "height")], 0)
         short_side = np.round(sides[0] / sides[1] * settings.model.image_size / patch)
         whole = len(order) - len(order) % train.batch_size  # the short last step stays random

@@ -160,7 +160,7 @@ def test_views_are_coded_by_size_and_detail():
 
     noise = np.random.default_rng(0).integers(256, size=(700, 1400, 3), dtype=np.uint8)
     assert chosen(noise[:99, :256]) == chosen(noise[:480, :640], from_jpeg=False) == (90, False)
-    assert chosen(noise[:480, :640]) == chosen(noise, max_side=None) == (90, True)
+    assert chosen(noise[:480, :640]) == chosen(noise, max_side=None) == (85, True)
     assert (chosen(noise), chosen(0 * noise)) == ((40, True), (80, True))
 
 

@@ -28,7 +28,7 @@ def test_training_sees_the_pixels_that_prediction_does_and_the_stored_box_ratio(
     for row, expression in enumerate(reader.catalog.expressions[reader.plan.rows[:10]]):
         jpeg, sample = reader.catalog.load(expression["sample"])
         expected = reader.preprocessor.picture(np.asarray(open_picture(jpeg))).pixels
-        assert (found.batch.pictures[row].pixels.int() - expected).abs().max() <= 1
+        assert torch.equal(found.batch.pictures[row].pixels, expected)
         assert found.box_ratio[row] == sample["refs"][expression["ref"]]["box_ratio"]
         assert found.target_xyxy[row].tolist() == pytest.approx(expression["box"], abs=1e-6)
     sent = pickle.loads(pickle.dumps(found)).batch.pictures
