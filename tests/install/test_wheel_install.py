@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import site
 import subprocess
 import sys
 import venv
@@ -60,7 +59,8 @@ def user(built, tmp_path_factory):
     call(folder, sys.executable, "-m", "pip", "--python", python, *install)
     # A folder named in a .pth file has its own .pth files ignored, the editable tobvg's included.
     [packages] = folder.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    borrowed = (path for path in sys.path if path.endswith(("site-packages", "dist-packages")))
+    (packages / "borrowed.pth").write_text("\n".join(borrowed))
     for tool in ("dvc", "accelerate"):
         (folder / "bin" / tool).write_text(f'#!/bin/sh\nexec "{python}" "{BIN / tool}" "$@"\n')
         (folder / "bin" / tool).chmod(0o755)
