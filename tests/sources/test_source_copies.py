@@ -1,8 +1,10 @@
 """Copies of a picture stay in one split and within the trained-on guard; look-alikes are kept."""
 
 import io
+import json
 import pickle
 import random
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -201,6 +203,20 @@ def test_shards_without_fingerprints_are_guarded_through_their_jpegs():
     new = {"image_id": 9, "picture_hash": "new"}
     scored = (scene(0).reduce(2), scene(1), form(4096))
     assert [guard(new, encode(each)) for each in scored] == [True, False, False]
+
+
+def test_the_fingerprints_that_saved_models_hold_keep_their_meaning():
+    """The file is a training.json's `pictures`: all of scene 0's, and the digest of scene 1's."""
+    stored = Path(__file__).resolve().parents[1] / "fixtures/fingerprints-1/pictures.json"
+    guard = was_trained_on(json.loads(stored.read_bytes()), CUSTOM)
+    files = (
+        encode(scene(0).reduce(2)),
+        encode(scene(1), "BMP"),
+        encode(scene(1)),
+        encode(scene(2)),
+    )
+    new = {"image_id": 9, "picture_hash": "new"}
+    assert [guard(new, data) for data in files] == [True, True, False, False]
 
 
 def test_a_turned_hash_is_near_the_hash_of_the_turned_picture():
