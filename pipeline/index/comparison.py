@@ -16,6 +16,7 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # The edits of tone that still make a copy.
 GAINS = (0.65, 1.5)
 OFFSET = 64
+CLIPPED_WEIGHT = 0.01  # in the fit of tone, of which black and white pixels say little
 # The largest differences allowed, as shares of the picture's range of values.
 LUMA_LIMIT, COLOUR_LIMIT = 0.22, 0.25
 # The largest in grey must also be under PEAK_FLOOR + PEAK_FACTOR x their 95th percentile.
@@ -60,29 +61,34 @@ def _by_brightness(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
 
 
 def _agree(first: np.ndarray, second: np.ndarray) -> bool:
-    luma, colour, usual = _differences(*_by_brightness(first, second))
-    return luma <= min(LUMA_LIMIT, PEAK_FLOOR + PEAK_FACTOR * usual) and colour <= COLOUR_LIMIT
+    darker, brighter = _by_brightness(first, second)
+    extent = max(16.0, *(float(np.ptp(_blurred(each[::2, ::2], 1))) for each in (first, second)))
+    # Fine print on paper that was clipped before shrinking fits only with white at full weight.
+    weights = (
+        (CLIPPED_WEIGHT, 1.0) if (brighter[::4, ::4] > 250).mean() > 0.3 else (CLIPPED_WEIGHT,)
+    )
+    return any(
+        _is_slight((_with_tone_of(darker, brighter, w) - brighter) / extent) for w in weights
+    )
 
 
-def _differences(original: np.ndarray, copy: np.ndarray) -> tuple[float, float, float]:
-    """The largest difference in grey and in colour, and the usual one in grey, beyond tone."""
-    difference = _with_tone_of(original, copy) - copy
-    extent = max(16.0, float(np.ptp(_blurred(copy[::2, ::2], 1))))
+def _is_slight(difference: np.ndarray) -> bool:
     # Blurred, because resampling and JPEG disturb single pixels, and colour more than grey.
-    luma = abs(_blurred(difference @ LUMA, 1.2)) / extent
-    colour = abs(_blurred(difference, 2.5)).max() / extent
-    return float(luma.max()), float(colour), float(np.quantile(luma[::2, ::2], 0.95))
+    luma = abs(_blurred(difference @ LUMA, 1.2))
+    limit = min(LUMA_LIMIT, PEAK_FLOOR + PEAK_FACTOR * float(np.quantile(luma[::2, ::2], 0.95)))
+    return bool(luma.max() <= limit and abs(_blurred(difference, 2.5)).max() <= COLOUR_LIMIT)
 
 
-def _with_tone_of(original: np.ndarray, copy: np.ndarray) -> np.ndarray:
+def _with_tone_of(
+    original: np.ndarray, copy: np.ndarray, clipped_weight: float = CLIPPED_WEIGHT
+) -> np.ndarray:
     """`original` under the brightness, contrast and saturation that bring it nearest to `copy`."""
     step = max(1, max(copy.shape) // FITTING_SIDE)
     sample = original[::step, ::step].astype(np.float64)
     grey = np.repeat(sample @ LUMA, 3)
     terms = np.stack([grey, sample.ravel() - grey, np.ones_like(grey)], axis=1)
     target = copy[::step, ::step].ravel()
-    # Clipped values say little about the edit, but on a white page they are most of what there is.
-    weighted = terms.T * np.where((target > 250) | (target < 5), 0.01, 1)
+    weighted = terms.T * np.where((target > 250) | (target < 5), clipped_weight, 1)
     # The ridge leaves unchanged whatever the picture does not settle, such as grey's saturation.
     unchanged, ridge = np.array([1.0, 1.0, 0.0]), np.diag([1, 1, 1e-4]) * len(target) * 0.01
     fit = np.linalg.solve(weighted @ terms + ridge, weighted @ target + ridge @ unchanged)

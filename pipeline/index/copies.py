@@ -57,8 +57,8 @@ def find_copies(
             # The hash cannot rank pages of one template, but a sketch can.
             turned = np.stack([turn.pixels(sketch_of(new)) for turn in TURNS])
             others = np.stack([sketch_of(int(row)) for row in rows])
-            gaps = np.subtract(others, turned[turns], dtype=np.float32)
-            order = np.einsum("nij,nij->n", gaps, gaps).argsort(kind="stable")
+            gaps = abs(np.subtract(others, turned[turns], dtype=np.int16))
+            order = gaps.max(axis=(1, 2)).argsort(kind="stable")
             rows, turns = rows[order], turns[order]
         return [(int(row), TURNS[turn]) for row, turn in zip(rows, turns, strict=True)]
 

@@ -144,9 +144,10 @@ def test_distinct_pictures_that_look_alike_are_trained_on_and_scored(tmp_path, k
 def test_a_copy_is_found_among_many_pages_of_its_template(tmp_path):
     totals = random.Random(0).sample(range(10_000, 99_999), 10)
     photos = {f"{total}.png": encode(form(total), "PNG") for total in totals}
-    photos["copy.jpg"] = encode(brightened(form(totals[6]).resize((320, 320)), 0.85))
-    kept = index_of(tmp_path, photos, lambda name: "test" if name == "copy.jpg" else "train")
-    assert set(photos) - set(kept) == {f"{totals[6]}.png"}
+    for total in totals[2:]:
+        photos[f"{total}.jpg"] = encode(brightened(form(total).resize((320, 320)), 0.85))
+    kept = index_of(tmp_path, photos, lambda name: "test" if name.endswith("jpg") else "train")
+    assert set(photos) - set(kept) == {f"{total}.png" for total in totals[2:]}
 
 
 def test_lossless_renders_may_differ_by_one_shade_and_still_have_edited_copies(tmp_path):
