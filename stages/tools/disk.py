@@ -28,13 +28,13 @@ def clean(free: bool, chosen: Sequence[Path]) -> None:
     """List the space and, with `free`, delete what nothing needs, or just the `chosen` runs."""
     reasons = _reasons_to_keep(list_runs(Path()))
     if chosen:
-        doomed = [_find_run(path, reasons) for path in chosen]
+        to_delete = [_find_run(path, reasons) for path in chosen]
     else:
-        doomed = [run for run, reason in reasons.items() if not reason]
+        to_delete = [run for run, reason in reasons.items() if not reason]
     verdict, total = "freed" if free else "can be freed", 0
     for run, reason in reasons.items():
         size = _size(run.path)
-        if run in doomed and (not free or _delete_run(run)):
+        if run in to_delete and (not free or _delete_run(run)):
             total += size
             _print_row(size, run.name, f"{reason or 'finished'}: {verdict}")
         else:

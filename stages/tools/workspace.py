@@ -99,7 +99,7 @@ def as_record(release: Release) -> str:
 
 
 def ignore_in_git(path: Path) -> None:
-    """`dvc exp run` commits whatever lies in the workspace and is not ignored."""
+    """Add a path in the workspace to .gitignore, or `dvc exp run` would commit it."""
     root, path, ignores = Path.cwd().resolve(), path.resolve(), Path(".gitignore")
     if root not in path.parents or path.relative_to(root).parts[0] in PACKAGES:
         return

@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s (IMAGE... PHRASE... | --table FILE) [options]"
     image = parser.add_argument("image", metavar="IMAGE", help="one or more")
     rest = parser.add_argument("rest", metavar="PHRASE", nargs="+", help="quote each phrase")
-    # Not nargs "?" and "*", which would lose the phrases after an option that follows IMAGE.
+    # Optional this way, because with nargs "?" and "*" argparse rejects `IMAGE --json PHRASE`.
     image.required = rest.required = False
     parser.add_argument(
         "--phrase", action="append", help="a phrase that could pass for a file; may be repeated"

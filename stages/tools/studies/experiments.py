@@ -53,7 +53,7 @@ class Experiment:
         return "; ".join([*said, f"see {self.log}"])
 
     def scores(self) -> Scores | None:
-        """Copied out of DVC, so that a table outlives `dvc exp remove` and `dvc gc`."""
+        """None until the run is done. Copied out of DVC, so that a table outlives `dvc gc`."""
         saved = RUNS / f"{self.key}.json"
         if not saved.exists():
             refs = git(Path(), "for-each-ref", "--format=%(objectname) %(refname)", "refs/exps")
@@ -115,7 +115,8 @@ class Queue:
                 self._stopping = True
 
     def _run(self, experiment: Experiment, environment: dict[str, str]) -> None:
-        # DVC stashes the workspace as a run starts, and the next run can reuse its shards.
+        # Runs start one at a time: DVC briefly stashes the workspace for each, and waiting until
+        # this one trains lets the next take its shards from DVC's cache.
         with self._starting:
             if self._stopping:
                 return

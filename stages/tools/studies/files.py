@@ -18,8 +18,8 @@ TABLES = CODE_ROOT / "stages/studies/tables"
 Figures = list[float | None]  # one for each of the study's splits
 
 
-def _dotted(values: Any, prefix: str = "") -> Any:
-    """Settings may be nested, as in params.yaml. What lies under a setting's key is by size."""
+def _flatten_changes(values: Any, prefix: str = "") -> Any:
+    """Flatten nested settings to dotted keys. A mapping under a setting is its value by size."""
     if not isinstance(values, dict):
         return values
     dotted: dict[str, Any] = {}
@@ -27,7 +27,7 @@ def _dotted(values: Any, prefix: str = "") -> Any:
     for name, value in values.items():
         key = f"{prefix}{name}"
         if isinstance(value, dict) and key not in setting_keys():
-            dotted |= _dotted(value, f"{key}.")
+            dotted |= _flatten_changes(value, f"{key}.")
             continue
         if isinstance(value, dict) and (unknown := value.keys() - sizes):
             raise ValueError(f"{key}: {not_a_choice(unknown.pop(), sizes)}")
@@ -35,7 +35,7 @@ def _dotted(values: Any, prefix: str = "") -> Any:
     return dotted
 
 
-Changes = Annotated[dict[str, Any], BeforeValidator(_dotted)]
+Changes = Annotated[dict[str, Any], BeforeValidator(_flatten_changes)]
 
 
 class Row(Section):

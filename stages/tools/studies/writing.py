@@ -12,7 +12,7 @@ CSV_HEADER = ("row", "metric", "split", "mean", "spread", "seeds", "values", "pa
 
 
 def as_markdown(name: str, study: Study, cells: list[Cell], notes: Sequence[str]) -> str:
-    parts = [f"# {_plain(name)}: {_plain(study.about)}"]
+    parts = [f"# {_escape_markdown(name)}: {_escape_markdown(study.about)}"]
     for metric in study.metrics:
         if own := [cell for cell in cells if cell.metric == metric]:
             parts += [f"## {metric}", _table(own)]
@@ -22,7 +22,7 @@ def as_markdown(name: str, study: Study, cells: list[Cell], notes: Sequence[str]
             f"Columns marked paper's are copied from the {study.source}, and were not measured "
             "here. They compare only with a full-size run on the whole official dataset."
         )
-    parts.append("\n".join(f"- {_plain(note)}" for note in (*legend, *notes)))
+    parts.append("\n".join(f"- {_escape_markdown(note)}" for note in (*legend, *notes)))
     return "\n\n".join(parts) + "\n"
 
 
@@ -35,7 +35,7 @@ def as_csv(study: Study, cells: list[Cell]) -> str:
         values = " ".join(f"{value:.2f}" for value in cell.values)
         source = "" if cell.paper is None else study.source
         fields = (cell.row, cell.metric, cell.split, *ours, len(cell.values), values)
-        writer.writerow(map(_no_formula, (*fields, cell.paper, source)))
+        writer.writerow(map(_escape_formula, (*fields, cell.paper, source)))
     return text.getvalue()
 
 
@@ -61,13 +61,13 @@ def _measured(cell: Cell) -> str:
 
 
 def _line(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(map(_plain, cells))} |"
+    return f"| {' | '.join(map(_escape_markdown, cells))} |"
 
 
-def _plain(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     return re.sub(r"([\\|<*`\[])", r"\\\1", " ".join(text.split()))
 
 
-def _no_formula(value: object) -> object:
+def _escape_formula(value: object) -> object:
     """A spreadsheet would run a row named "+ RAC"."""
     return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
