@@ -3,4 +3,5 @@
 from setuptools import find_namespace_packages, setup
 
 folders = find_namespace_packages(include=["model*", "pipeline*", "stages*"])
-setup(packages=["tobvg", *(f"tobvg.{folder}" for folder in folders)])
+# Named, so that the wheel leaves this file out.
+setup(script_name="setup.py", packages=["tobvg", *(f"tobvg.{folder}" for folder in folders)])
