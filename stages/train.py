@@ -1,5 +1,6 @@
 """Stage `train`: shards in; results/model and the curves out."""
 
+import os
 from contextlib import ExitStack
 
 import torch
@@ -8,6 +9,7 @@ from filelock import FileLock
 
 from pipeline.shards.manifest import TRAIN, read_manifest
 from stages.common.errors import UsageError, run
+from stages.common.inputs import link_inputs
 from stages.common.paths import DERIVED, SHARDS
 from stages.runtime.devices import describe_device
 from stages.runtime.memory import TRAINING_ADVICE
@@ -37,6 +39,8 @@ def main() -> None:
         hold(folder.lock(), str(folder.name), accelerator, stack)
         checkpoint = None
         if is_main:
+            if "DVC_STAGE" not in os.environ:  # a later `dvc commit train` hashes these links
+                link_inputs(settings.model_files(), "model-probe")
             folder.begin(identity)
             checkpoint = choose_checkpoint(folder, identity, settings.train.resume_from)
             print(

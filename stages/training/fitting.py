@@ -16,11 +16,14 @@ from stages.training.stepper import Stepper
 HEADROOM = 0.1
 
 
-def fit_to_device(stepper: Stepper, preprocessor: Preprocessor, expressions: int) -> None:
-    """Set the stepper to the fastest way that fits. All processes take the most frugal one."""
+def fit_to_device(stepper: Stepper, preprocessor: Preprocessor, expressions: int) -> str | None:
+    """Set the stepper to the fastest way that fits, and name it if the settings' own did not.
+
+    All processes take the most frugal of their choices.
+    """
     accelerator, train = stepper.accelerator, stepper.settings.train
     if accelerator.device.type != "cuda":  # elsewhere memory swaps, and a trial proves nothing
-        return
+        return None
     passes = train.accumulation * accelerator.num_processes
     rows = math.ceil(min(train.batch_size, expressions) / passes)
     # A second pass runs beside the first one's gradients, and any later one needs no more.
@@ -31,12 +34,11 @@ def fit_to_device(stepper: Stepper, preprocessor: Preprocessor, expressions: int
     choices = accelerator.gather(torch.tensor([chosen], device=accelerator.device))
     chosen = max(choices.tolist())
     stepper.save_memory(*ways[chosen])
-    if chosen:
-        chunks = ways[chosen][1]
-        split = f", and each pass runs in {chunks} parts" if chunks > 1 else ""
-        accelerator.print(
-            f"To fit the GPU, gradient checkpointing is on{split}. The loss is the same."
-        )
+    if not chosen:
+        return None
+    return "gradient checkpointing" + (
+        f" and {stepper.chunks} chunks" if stepper.chunks > 1 else ""
+    )
 
 
 def worst_pass(preprocessor: Preprocessor, rows: int) -> Pass:

@@ -67,8 +67,11 @@ class Trackers:
             write_atomically(self.file, json.dumps(self.sent))
 
     def close(self) -> None:
-        for tracker in self.open.values():
-            tracker.finish()
+        for name, tracker in self.open.items():
+            try:
+                tracker.finish()
+            except Exception as error:
+                announce(f"Note: {name} did not close its run: {first_line(error)}")
 
     def _start(self, name: str, run_id: str | None, next_step: int) -> tuple[Any, str]:
         # Not in an experiment's own folder, which DVC deletes.

@@ -80,8 +80,10 @@ class Trainer:
         if checkpoint:
             self._restore(checkpoint)
         accelerator.wait_for_everyone()  # all have read the checkpoint before it can be pruned
-        if self.step < self.total_steps:
-            fit_to_device(self.stepper, self.preprocessor, self.record["expressions"])
+        if self.step < self.total_steps and (
+            way := fit_to_device(self.stepper, self.preprocessor, self.record["expressions"])
+        ):
+            accelerator.print(f"To fit the GPU, steps use {way}. The loss is the same.")
         self.is_main_process = accelerator.is_main_process
         if self.is_main_process:
             history = self.position.curves

@@ -106,6 +106,8 @@ class Gpu(TorchDispatchMode):
         options = {name: _unwrap(value, on_gpu, on_cpu) for name, value in (kwargs or {}).items()}
         target = options.get("device")
         to_gpu = self.hidden or (target.type == "cuda" if target else bool(on_gpu))
+        if operator is aten._local_scalar_dense.default and inputs[0].is_meta:
+            return 0  # without `compute` there is no number to read
         if not to_gpu:
             return operator(*inputs, **options)
         if on_gpu and on_cpu and not self.hidden:

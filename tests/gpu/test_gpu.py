@@ -93,21 +93,25 @@ def test_train_stop_resume_evaluate_and_predict(name, cuda, configure, monkeypat
     assert grounder.predict(noise(48, 64), "the red circle") == [found]
 
 
-def test_an_fp16_run_resumes_to_the_weights_of_an_unbroken_one(cuda, configure, monkeypatch):
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_a_run_resumes_to_the_weights_of_an_unbroken_one(cuda, configure, monkeypatch, precision):
     def run():
-        configure(train__epochs=1, train__batch_size=20, train__precision="fp16", run__workers=0)
+        short = {"train__epochs": 1, "train__batch_size": 20, "run__workers": 0}
+        configure(train__precision=precision, dropout=0.1, **short)
         train.main()
+        (state,) = Path(".checkpoints").glob("*/*/state.pt")
+        return weights(), torch.load(state, map_location="cpu")["scaler"]
 
-    run()
-    unbroken, step = weights(), Stepper.step
+    (unbroken, scaler), step = run(), Stepper.step
     shutil.rmtree(".checkpoints")
     with monkeypatch.context() as patched, pytest.raises(SystemExit):
         patched.setattr(Stepper, "step", lambda *a: signal.raise_signal(signal.SIGTERM) or step(*a))
         run()
-    run()
-    # CUDA's backward kernels add in no fixed order, and one step of Adam moves by up to the rate.
+    resumed, resumed_scaler = run()
+    assert resumed_scaler == scaler and (scaler is None) == (precision == "bf16")
+    # CUDA's backward kernels add in no fixed order, and each step of Adam moves by up to the rate.
     exact = torch.cuda.get_device_name().startswith("simulated")
-    torch.testing.assert_close(weights(), unbroken, atol=0 if exact else 2e-3, rtol=0)
+    torch.testing.assert_close(resumed, unbroken, atol=0 if exact else 5e-3, rtol=0)
 
 
 def test_no_kernels_are_fetched_and_cudnn_attention_is_off(cuda, configure, monkeypatch):

@@ -50,7 +50,7 @@ def test_rho_is_taken_under_the_dropout_that_the_chunks_train_with():
     torch.testing.assert_close(boxes[:2], boxes[2:])
 
 
-def test_the_trial_fits_the_gpu_and_leaves_no_trace(simulator, capsys):
+def test_the_trial_fits_the_gpu_and_leaves_no_trace(simulator):
     stepper, preprocessor = make_stepper("cuda", dropout=0.1)
     worst = [worst_pass(preprocessor, ROWS)]
     before = {key: value.cpu() for key, value in stepper.host.state_dict().items()}
@@ -60,10 +60,10 @@ def test_the_trial_fits_the_gpu_and_leaves_no_trace(simulator, capsys):
         simulator.peak = 0
         stepper.rehearse(worst, headroom=0)
         simulator.capacity = int(0.99 * simulator.peak / (1 - HEADROOM))
-        fit_to_device(stepper, preprocessor, ROWS)
+        way = fit_to_device(stepper, preprocessor, ROWS)
         ways.append((stepper.host.trunk.gradient_checkpointing, stepper.chunks))
     assert ways == [(True, 1), (True, 2)]
-    assert "each pass runs in 2 parts" in capsys.readouterr().out
+    assert way == "gradient checkpointing and 2 chunks"
     after = {key: value.cpu() for key, value in stepper.host.state_dict().items()}
     torch.testing.assert_close(after, before, rtol=0, atol=0)
     assert torch.equal(torch.get_rng_state(), random_state)

@@ -45,6 +45,15 @@ def test_repro_and_experiments_rerun_only_what_changed(workspace):
     assert "rac" in page and "workspace" in page and "HEAD" in page
 
 
+def test_a_run_that_was_launched_by_hand_can_be_committed(train, workspace):
+    """As on SLURM, where only `dvc repro shard` has run before."""
+    for link in Path(".derived/inputs").glob("*_*"):
+        link.unlink()
+    train("train.epochs=1")
+    call(workspace, "dvc", "commit", "--force", "train")
+    assert stages_run(call(workspace, "dvc", "repro", "train")) == []
+
+
 def test_a_failed_temporary_run_resumes_and_queued_runs_stay_apart(workspace):
     with Path("stages/training/stepper.py").open("a") as file:
         file.write(DIE_ONCE)

@@ -89,7 +89,7 @@ def test_dvc_repro_continues_after_sigterm_and_after_a_kill_while_saving(train, 
     forget_runs()
 
     change("run.workers=1")
-    # A scheduler signals every process; `kill` and `docker stop` signal DVC alone.
+    # A scheduler signals every process; `kill` signals DVC alone.
     for send, past in ((os.killpg, 0), (os.kill, 8)):
         process = start(workspace, "dvc", "repro", "train")
         while "Training on" not in (line := process.stdout.readline()):

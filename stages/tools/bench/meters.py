@@ -19,8 +19,9 @@ Work = Callable[[], object]
 
 
 def clock(device: torch.device) -> float:
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
+    """The time once the device has finished what was queued."""
+    if device.type != "cpu":
+        torch.get_device_module(device).synchronize()
     return time.perf_counter()
 
 
@@ -42,7 +43,7 @@ def spread(values: Sequence[float]) -> dict[str, float]:
 
 
 def ratios(above: Sequence[float], below: Sequence[float]) -> dict[str, float]:
-    """Round by round."""
+    """The spread of the ratios, each taken within one round."""
     return spread([first / second for first, second in zip(above, below, strict=True)])
 
 
@@ -64,7 +65,7 @@ def peak_gigabytes(work: Work, device: torch.device) -> float:
 
 @torch.no_grad()
 def giga_macs(host: Host, batch: Batch) -> float:
-    """Multiply-accumulates for each phrase, attention included. It empties `host`."""
+    """Multiply-accumulates for each phrase, attention included. `host` loses its weights."""
     meta = torch.device("meta")
     with FlopCounterMode(display=False) as counter:
         host.to(meta).requires_grad_(False)(batch.to(meta))

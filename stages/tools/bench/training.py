@@ -1,6 +1,7 @@
-"""Training steps."""
+"""Times training steps, and measures a model's size and arithmetic."""
 
 import math
+import sys
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
@@ -22,20 +23,23 @@ from stages.tools.bench.meters import (
 )
 from stages.tools.bench.workload import Photo, Subject
 from stages.training.batches import Pass
+from stages.training.fitting import fit_to_device
 from stages.training.stepper import Stepper
 
-TOGETHER = 4
-LONG_RUN = 10**6  # steps: AttBalance acts at the first of them, and is over after the last
+SHARED_PHRASES = 4
+LONG_RUN = 10**6  # steps in the pretended run; AttBalance is on at step 0 and off at this one
 BOX = (0.2, 0.2, 0.7, 0.8)
 
 
-def _one_pass(prepare: Preprocessor, photos: list[Photo], size: int, together: int) -> list[Pass]:
+def _one_pass(
+    prepare: Preprocessor, photos: list[Photo], size: int, per_picture: int
+) -> list[Pass]:
     # As in training, a step's pictures have much the same shape: here, that of the first.
     frames = [prepare.picture(photo.pixels()) for photo in photos]
     grids = [sorted(picture.frame.grid(1)) for picture in frames]
     alike = [n for n, grid in enumerate(grids) if grid == grids[0]]
-    chosen = list(islice(cycle(alike), math.ceil(size / together)))
-    owners = [row // together for row in range(size)]
+    chosen = list(islice(cycle(alike), math.ceil(size / per_picture)))
+    owners = [row // per_picture for row in range(size)]
     pools = (photos[chosen[owner]].phrases for owner in owners)
     phrases = [pool[row % len(pool)] for row, pool in enumerate(pools)]
     batch = prepare.batch([frames[n] for n in chosen], owners, phrases)
@@ -46,20 +50,23 @@ def steps(
     subject: Subject, accelerator: Accelerator, photos: list[Photo], size: int, rounds: int
 ) -> dict[str, Any]:
     grounder, device = subject.grounder(), subject.device
-    stepper = Stepper(grounder.host.train(), subject.settings(), accelerator)
+    settings = subject.settings({"train.batch_size": size})
+    stepper = Stepper(grounder.host.train(), settings, accelerator)
     prepare = grounder.preprocessor
     padded = replace(prepare, config=prepare.config.replace(padding="keep"))
+    if way := fit_to_device(stepper, padded, size):
+        print(f"To fit the GPU, every side uses {way}.", file=sys.stderr)
 
-    def side(preprocessor: Preprocessor, together: int, step: int = 0) -> Work:
+    def side(preprocessor: Preprocessor, per_picture: int, step: int = 0) -> Work:
         return partial(
-            stepper.step, _one_pass(preprocessor, photos, size, together), step, LONG_RUN
+            stepper.step, _one_pass(preprocessor, photos, size, per_picture), step, LONG_RUN
         )
 
     one, four, kept, bare = "one a picture", "four a picture", "padding kept", "no AttBalance"
     sides = {
         kept: side(padded, 1),
         one: side(prepare, 1),
-        four: side(prepare, TOGETHER),
+        four: side(prepare, SHARED_PHRASES),
         bare: side(prepare, 1, step=LONG_RUN),
     }
     sides[bare]()  # makes the optimiser's state, which would count in the first peak
@@ -82,9 +89,9 @@ def cost(
     host, prepare = grounder.host, grounder.preprocessor
     stepper = Stepper(host.train(), subject.settings(), accelerator)
     began = clock(subject.device)
-    figures = stepper.step(_one_pass(prepare, photos, size, 1), 0, LONG_RUN)
+    metrics = stepper.step(_one_pass(prepare, photos, size, 1), 0, LONG_RUN)
     seconds = clock(subject.device) - began
-    if not stepper.is_finite({name: value.item() for name, value in figures.items()}):
+    if not stepper.is_finite({name: value.item() for name, value in metrics.items()}):
         raise UsageError("the training step's loss or gradient is not finite")
     pictures, phrases = [prepare.picture(photos[0].pixels())], photos[0].phrases
     found = {
