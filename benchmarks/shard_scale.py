@@ -27,7 +27,7 @@ from pipeline.sources.official.writer import AnnotationWriter
 from stages.common.errors import UsageError, run
 
 ROOT = Path(__file__).resolve().parents[1]
-STAGES = ("download_refs", "index", "download_coco", "shard")
+STAGES = ("check_data", "download_refs", "index", "download_coco", "shard")
 SPLIT_SHARES = {"train": 0.85, "val": 0.075, "testA": 0.0375, "testB": 0.0375}  # RefCOCO's
 SENTENCES_PER_OBJECT = 3
 PHRASES = ("man on the left", "red shirt", "second from right", "dog on a couch", "top bowl")

@@ -1,6 +1,7 @@
 """The loader that feeds training."""
 
 import random
+import time
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,7 @@ import torch
 
 from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import TRAIN, count_views, read_manifest
-from stages.tools.bench.meters import (
-    Work,
-    alternate,
-    ratios,
-    spread,
-)
+from stages.tools.bench.meters import Work, ratios, spread
 from stages.tools.bench.plain import augment_with_pillow
 from stages.tools.bench.workload import Subject
 from stages.training.batches import EpochReader
@@ -24,7 +20,7 @@ LOADED_STEPS = 8
 
 
 def loader(subject: Subject, shards: Path, rounds: int) -> dict[str, Any]:
-    """On one core: stored views, against decoding and augmenting each expression."""
+    """In CPU time on one core: stored views, against decoding and augmenting each expression."""
     manifest, settings, prepare = (
         read_manifest(shards),
         subject.settings(),
@@ -52,10 +48,17 @@ def loader(subject: Subject, shards: Path, rounds: int) -> dict[str, Any]:
     try:
         stored()
         sides: dict[str, Work] = {"ours": stored, "Pillow": with_pillow}
-        seconds = alternate(sides, rounds, torch.device("cpu"), "loader")
+        taken = [{name: _cpu_seconds(work) for name, work in sides.items()} for _ in range(rounds)]
     finally:
         torch.set_num_threads(threads)
+    seconds = {name: [each[name] for each in taken] for name in sides}
     return {
         **{f"{n}, expressions/s": spread([count / each for each in seconds[n]]) for n in sides},
         "ours, x Pillow": ratios(seconds["Pillow"], seconds["ours"]),
     }
+
+
+def _cpu_seconds(work: Work) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
