@@ -74,7 +74,11 @@ def link_inputs(paths: Mapping[str, Path | None], probe: str) -> None:
 def _link(link: Path, target: Path) -> None:
     """A relative target gets a relative link, which follows the workspace when that is moved."""
     written = target if target.is_absolute() else os.path.relpath(target, link.parent.resolve())
-    link.symlink_to(written, target_is_directory=target.is_dir())
+    try:
+        link.symlink_to(written, target_is_directory=target.is_dir())
+    except OSError as error:
+        hint = " On Windows, turn on Developer Mode." if os.name == "nt" else ""
+        raise UsageError(f"cannot link {link} to your files: {error.strerror}.{hint}") from None
 
 
 def _vacated(path: Path) -> Path:

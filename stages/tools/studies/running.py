@@ -10,6 +10,7 @@ from pipeline.common.atomic import write_atomically
 from stages.common.errors import UsageError
 from stages.common.params import PARAMS, flatten, read_yaml
 from stages.common.paths import STUDIES
+from stages.scoring.pretraining import pretraining_notes
 from stages.tools.activity import STUDY_LOCK
 from stages.tools.editing import resolve
 from stages.tools.studies.devices import job_environments
@@ -72,6 +73,7 @@ def _write_tables(name: str, study: Study, plan: Plan, experiments: list[Experim
     if not finished:
         return
     cells, notes = list(summarise(study, plan, finished)), _notes(plan)
+    notes += pretraining_notes(split for _, scores in finished for split in scores.values())
     if missing := len(experiments) - len(finished):
         notes.append(f"Incomplete: {missing} of {len(experiments)} runs have no result yet.")
     markdown = as_markdown(name, study, cells, notes)
