@@ -46,7 +46,7 @@ class _Entry(NamedTuple):
 
 def labels_from_rows(given: Iterable[Row | BadRow], files: FileSet, data: DataConfig) -> Labels:
     rows = [
-        row._replace(place=row.place or f"row {number}", file=row.file or data.source)
+        _with_tuples(row)._replace(place=row.place or f"row {number}", file=row.file or data.source)
         for number, row in enumerate(given, 1)
     ]
     if not rows:
@@ -92,6 +92,15 @@ def labels_from_rows(given: Iterable[Row | BadRow], files: FileSet, data: DataCo
         copy_of={i: first.image_id for i, first in originals.items() if first.image_id != i},
         fingerprints=fingerprints,
     )
+
+
+def _with_tuples(row: Row | BadRow) -> Row | BadRow:
+    """A source may give its numbers as a list or an array."""
+    if isinstance(row, BadRow) or isinstance(row.box, str):
+        return row
+    x1, y1, x2, y2 = map(float, row.box)
+    size = None if row.size is None else (row.size[0], row.size[1])
+    return row._replace(box=(x1, y1, x2, y2), size=size)
 
 
 def _drawn(rows: list[Row], pictures: dict[str, Picture | str]) -> Iterator[Drawn]:
