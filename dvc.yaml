@@ -22,7 +22,7 @@ stages:
       - stages/scoring
       - stages/training
       - stages/check_model.py
-    params: [data, model, loss, train, evaluate, run]
+    params: [data, shards, model, loss, train, evaluate, run]
     outs:
       - .derived/inputs/init_from: *link
       - .derived/inputs/vision_weights: *link
