@@ -17,7 +17,7 @@ from ..parts.fusion import RegFusion
 from ..parts.patches import same_shapes
 from ..parts.stream import TokenStream, blurring_modules, check_depth
 from ..parts.text import load_text_encoder, read_text
-from ..tensors import maybe_checkpoint, pad_rows, to_device
+from ..tensors import compiled_layers, maybe_checkpoint, pad_rows, to_device
 
 Grid = tuple[int, int]
 DROP_PATH = 0.2
@@ -111,9 +111,11 @@ class QrNet(Host):
         for block in self.vision_encoder.encoder.layers[number].blocks:
             # Without `always_partition`, a small picture would shrink the block's window for good.
             always_partition = True
-            cells = maybe_checkpoint(
-                self.gradient_checkpointing, block, cells, grid, always_partition
-            )[0]
+            # Tracing Swin's windows for all shapes at once takes many minutes.
+            with compiled_layers(False):
+                cells = maybe_checkpoint(
+                    self.gradient_checkpointing, block, cells, grid, always_partition
+                )[0]
         return cells
 
     def _fuse_scales(self, maps: list[Tensor], query: Tensor) -> Tensor:
