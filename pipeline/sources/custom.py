@@ -8,13 +8,14 @@ from tempfile import TemporaryDirectory
 from types import ModuleType
 
 from ..common.components import Components
+from ..common.disk import size_on_disk
 from ..common.errors import DataError
 from ..common.files import check_size, open_files
 from ..index.from_rows import SPLITS
 from ..index.pictures import PictureFinder
 from ..index.rows import BadRow, Row
 from ..index.splits import TRAIN_BELOW
-from .common.footprint import Footprint, sample_pictures, size_on_disk
+from .common.footprint import Footprint, sample_pictures
 from .common.source import Source
 
 FORMATS = Components(f"{__package__}.formats", Path(__file__).with_name("formats"))

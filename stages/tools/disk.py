@@ -8,8 +8,8 @@ from typing import Any
 
 from filelock import Timeout
 from ruamel.yaml import YAML
-from tqdm import tqdm
 
+from pipeline.common.disk import format_size, size_on_disk
 from pipeline.transfer.cache import cache_folder
 from stages.common.errors import UsageError
 from stages.common.params import PARAMS, read_yaml
@@ -33,13 +33,13 @@ def clean(free: bool, chosen: Sequence[Path]) -> None:
         to_delete = [run for run, reason in reasons.items() if not reason]
     verdict, total = "freed" if free else "can be freed", 0
     for run, reason in reasons.items():
-        size = _size(run.path)
+        size = size_on_disk(run.path)
         if run in to_delete and (not free or _delete_run(run)):
             total += size
             _print_row(size, run.name, f"{reason or 'finished'}: {verdict}")
         else:
             _print_row(size, run.name, f"{reason or 'finished'}: kept")
-    size = _size(FEATURES)
+    size = size_on_disk(FEATURES)
     if chosen or is_busy(Path()):
         _print_row(size, FEATURES, "kept" if chosen else "a run may be using it: kept")
     else:
@@ -48,18 +48,14 @@ def clean(free: bool, chosen: Sequence[Path]) -> None:
         for entry in FEATURES.glob("*/[!.]*.safetensors") if free else ():
             entry.unlink(missing_ok=True)
         _print_row(size, FEATURES, f"computed again when needed: {verdict}")
-    _print_row(_size(DVC_CACHE), DVC_CACHE, "every run's outputs: see `dvc gc --help`")
-    _print_row(_size(cache_folder()), cache_folder(), "downloads, for all your workspaces: kept")
+    _print_row(size_on_disk(DVC_CACHE), DVC_CACHE, "every run's outputs: see `dvc gc --help`")
+    _print_row(size_on_disk(cache_folder()), cache_folder(), "all workspaces' downloads: kept")
     if free:
         print(f"Freed {format_size(total)}.")
     else:
         print(
             f"`tobvg clean --free` frees {format_size(total)}. To delete a kept run, name it too."
         )
-
-
-def format_size(size: int) -> str:
-    return tqdm.format_sizeof(size, "B") if size >= 1000 else f"{size}B"
 
 
 def _reasons_to_keep(runs: list[RunFolder]) -> dict[RunFolder, str | None]:
@@ -131,17 +127,6 @@ def _delete_run(run: RunFolder) -> bool:
     except Timeout:
         return False
     return True
-
-
-def _size(folder: Path) -> int:
-    """A file with several hard links, as a checkpoint's best weights are, counts once."""
-    sizes = {}
-    for path in folder.rglob("*"):
-        with suppress(FileNotFoundError):  # a live run prunes its checkpoints
-            if path.is_file():
-                status = path.lstat()
-                sizes[status.st_dev, status.st_ino] = status.st_size
-    return sum(sizes.values())
 
 
 def _print_row(size: int, path: Path, note: str) -> None:

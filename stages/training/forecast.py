@@ -8,11 +8,12 @@ import torch
 from accelerate.utils import patch_environment
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
-from tqdm import tqdm
 
 from model.encoders import is_pretrained
 from model.errors import ModelError
 from model.host import Host
+from pipeline.common.disk import Need, check_free_space, format_size
+from stages.common.data_space import estimate_data_space
 from stages.common.errors import UsageError
 from stages.common.paths import MODEL, real_workspace
 from stages.runtime.configuration import Launch
@@ -51,10 +52,12 @@ def forecast_encoders(settings: Settings) -> None:
     named = (getattr(settings.model, role) for role in roles if not files[f"model.{role}"])
     sizes = {name: _bytes_to_fetch(name) for name in dict.fromkeys(named) if is_pretrained(name)}
     if wanted := {name: size for name, size in sizes.items() if size != 0}:
-        listed = (f"{name} ({_size(n) if n else 'size unknown'})" for name, n in wanted.items())
+        listed = (
+            f"{name} ({format_size(n) if n else 'size unknown'})" for name, n in wanted.items()
+        )
         print(f"Fetching {' and '.join(listed)} into the Hugging Face cache.", flush=True)
         needed = sum(size or 0 for size in wanted.values())
-        _check_room(Path(constants.HF_HUB_CACHE), needed, "the encoders", "or set HF_HOME")
+        check_free_space([Need("encoders", Path(constants.HF_HUB_CACHE), needed)], "or set HF_HOME")
 
 
 def forecast_storage(settings: Settings, host: Host, has_started: bool) -> None:
@@ -67,12 +70,14 @@ def forecast_storage(settings: Settings, host: Host, has_started: bool) -> None:
     checkpoint = model + best + copies * trained
     peak = 2 * checkpoint - best  # the next is written beside it, and links to the same best/
     print(
-        f"Training will store {_size(checkpoint)} in {CHECKPOINTS}/ ({_size(peak)} while it "
-        f"saves), and {_size(model)} in {MODEL.as_posix()}/."
+        f"Training will store {format_size(checkpoint)} in {CHECKPOINTS}/ ({format_size(peak)} "
+        f"while it saves), and {format_size(model)} in {MODEL.as_posix()}/."
     )
     if not has_started:
-        folder = real_workspace() / CHECKPOINTS
-        _check_room(folder, peak + model, "checkpoints and the model", "such as old runs there")
+        data = estimate_data_space(settings)
+        needs = [data.download, *data.missing] if data else []
+        own = Need("checkpoints and the model", real_workspace() / CHECKPOINTS, peak + model)
+        check_free_space([*needs, own], "as `tobvg clean` does")
 
 
 def _bytes_to_fetch(name: str) -> int | None:
@@ -86,16 +91,3 @@ def _bytes_to_fetch(name: str) -> int | None:
     except Exception:  # offline, or a bad name: loading the encoder will say which
         return None
     return None
-
-
-def _check_room(folder: Path, needed: int, what: str, advice: str) -> None:
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if needed > (free := shutil.disk_usage(existing).free):
-        raise UsageError(
-            f"{what} need {_size(needed)}, and the disk of {folder} has {_size(free)} free; "
-            f"free some space, {advice}"
-        )
-
-
-def _size(count: int) -> str:
-    return tqdm.format_sizeof(count, "B")

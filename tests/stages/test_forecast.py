@@ -8,13 +8,17 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 from huggingface_hub import constants
 from models import settings_for
 from outputs import checkpoints
+from PIL import Image
 
+from pipeline.common.errors import DataError
 from stages import check_model
+from stages.common.data_space import estimate_data_space
 from stages.common.errors import UsageError
-from stages.training.forecast import forecast_device, forecast_encoders
+from stages.training.forecast import forecast_device, forecast_encoders, forecast_storage
 from stages.training.pace import forecast
 
 
@@ -34,12 +38,27 @@ def test_the_storage_forecast_is_near_what_training_stores(train, change, monkey
     assert "training will use the CPU" in said and "Fetching" not in said
     checkpoint, _, model = (1e6 * float(size) for size in re.findall(r"([\d.]+)MB", said))
     leave_free(monkeypatch, 2 * checkpoint)
-    with pytest.raises(UsageError, match=r"checkpoints and the model need .* free some space"):
+    with pytest.raises(DataError, match=r"checkpoints and the model .* Free some space"):
         check_model.main()
     train()
     assert bytes_in(checkpoints()[0]) == pytest.approx(checkpoint, rel=0.1)
     assert bytes_in("results/model") == pytest.approx(model, rel=0.1)
     check_model.main()  # a full disk does not stop a trained model from being scored
+
+
+def test_the_data_and_the_checkpoints_must_fit_together(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").mkdir()
+    Image.effect_noise((600, 600), 64).save("photos/a.png")
+    Path("t.csv").write_text("image,text,x,y,w,h\na.png,dog,2,2,9,9")
+    settings = settings_for(data__source="custom", data__annotations="t.csv", data__images="photos")
+    data = sum(need.size for need in estimate_data_space(settings).missing)
+    network = torch.nn.Linear(10, 10)
+    leave_free(monkeypatch, data + 10**5)
+    forecast_storage(settings, network, has_started=False)
+    leave_free(monkeypatch, data)
+    with pytest.raises(DataError, match=r"photos .* checkpoints and the model"):
+        forecast_storage(settings, network, has_started=False)
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -68,7 +87,7 @@ def test_encoders_are_sized_before_they_are_fetched(tmp_path, monkeypatch, capsy
         url = f"http://127.0.0.1:{hub.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url)
         leave_free(monkeypatch, 500 * 10**6)
-        with pytest.raises(UsageError, match=r"the encoders need 786MB.* has 500MB free"):
+        with pytest.raises(DataError, match=r"has 500MB free.*encoders 786MB"):
             forecast_encoders(settings)
         assert "Fetching a/eyes (346MB) and a/ears (440MB)" in capsys.readouterr().out
         hub.shutdown()

@@ -1,16 +1,11 @@
-"""How much a source will fetch and store, and whether the disks can hold it."""
+"""How much a source will fetch and store."""
 
-import os
-import shutil
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from PIL import Image
-from tqdm import tqdm
 
-from ...common.errors import DataError
 from ...common.files import FileSet
 from ...common.pictures import open_stored, reduced_size
 
@@ -45,12 +40,6 @@ class Footprint(NamedTuple):
         return round(samples * each)
 
 
-class Need(NamedTuple):
-    what: str
-    folder: Path
-    size: int
-
-
 def sample_pictures(files: FileSet, names: Sequence[str]) -> tuple[float, list[tuple[int, int]]]:
     """The mean size in bytes and the sides of a few of the pictures. None is decoded."""
     lengths, sizes = [], []
@@ -62,37 +51,3 @@ def sample_pictures(files: FileSet, names: Sequence[str]) -> tuple[float, list[t
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
             continue  # The index stage says what is wrong with it.
     return fmean(lengths or [0]), sizes
-
-
-def size_on_disk(path: Path) -> int:
-    if path.is_file():
-        return path.stat().st_size
-    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-    return sum(file.stat().st_size for file in files if file.is_file())
-
-
-def show_bytes(size: float) -> str:
-    return str(tqdm.format_sizeof(size, "B"))
-
-
-def check_free_space(needs: Iterable[Need]) -> None:
-    """Needs that share a disk are added up."""
-    by_disk: dict[int, list[Need]] = {}
-    for need in needs:
-        if need.size:
-            by_disk.setdefault(_existing(need.folder).stat().st_dev, []).append(need)
-    for shared in by_disk.values():
-        folder = _existing(shared[-1].folder)
-        total, free = sum(need.size for need in shared), shutil.disk_usage(folder).free
-        if total > free:
-            parts = ", ".join(f"{need.what} {show_bytes(need.size)}" for need in shared)
-            raise DataError(
-                f"the disk of {folder} has {show_bytes(free)} free, and the data needs an "
-                f"estimated {show_bytes(total)} ({parts}). Free some space, lower shards.views or "
-                "shards.max_side, or move the workspace or TOBVG_CACHE to another disk"
-            )
-
-
-def _existing(path: Path) -> Path:
-    path = path.resolve()
-    return next(each for each in (path, *path.parents) if each.exists())

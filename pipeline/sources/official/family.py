@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...common.data_config import DataConfig
+from ...common.disk import size_on_disk
 from ...common.records import read_record, write_record
 from ...index.table import Labels
 from ...photos.origin import Origin
 from ..common.descriptions import is_description
-from ..common.footprint import Footprint, size_on_disk
+from ..common.footprint import Footprint
 from ..common.source import Source
 from .coco_photos import coco_footprint, coco_origin
 from .counts import count_photos

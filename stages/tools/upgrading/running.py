@@ -4,12 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+from pipeline.common.disk import format_size
 from stages.common.errors import UsageError
 from stages.common.params import PARAMS
 from stages.common.paths import CODE_ROOT, MODEL
 from stages.common.release import find_workspace, is_owned, is_source_tree, read_release
 from stages.tools.activity import is_busy, list_runs
-from stages.tools.disk import format_size
 from stages.tools.git import check_git, commit, ensure_author, git
 from stages.tools.upgrading.imports import broken_imports
 from stages.tools.upgrading.merging import commit_edits, commit_merge, is_merging, start_merge
