@@ -79,7 +79,9 @@ class Trackers:
         folder.mkdir(parents=True, exist_ok=True)
         title = os.environ.get("DVC_EXP_NAME") or self.run.path.name
         if name == "tensorboard":
-            tracker = TensorBoardTracker(run_id or title, folder, purge_step=next_step)
+            # Files are named by the second, so without a suffix a quick restart would replace one.
+            options = {"purge_step": next_step, "filename_suffix": f".{next_step}"}
+            tracker = TensorBoardTracker(run_id or title, folder, **options)
             tracker.start()
             return tracker, run_id or title
         start = _start_wandb if name == "wandb" else _start_mlflow

@@ -5,7 +5,7 @@ import torch
 from models import make_batch, make_host, make_objective, unsettle
 
 from model import MomentumModel, attbalance_loss, boxes
-from stages.training.figures import pass_figures
+from stages.training.logged import pass_metrics
 
 TARGETS = torch.tensor(
     [[0.1, 0.2, 0.5, 0.9], [0.5, 0.1, 0.6, 0.3], [0, 0, 1, 1], [0.3, 0.3, 0.8, 0.7]]
@@ -42,7 +42,7 @@ def test_the_difficulty_weight_comes_from_the_given_box_ratio(host_and_batch):
     host, batch = host_and_batch
     objective = make_objective(layers=2)
     output = host(batch)
-    figures = pass_figures(objective(host, output, TARGETS, torch.ones(4)), output, TARGETS)
+    figures = pass_metrics(objective(host, output, TARGETS, torch.ones(4)), output, TARGETS)
     assert figures["difficulty/objective"] == 1
     assert [name for name in figures if name.startswith("rho")] == ["rho/layer2", "rho/layer3"]
 

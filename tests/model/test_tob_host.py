@@ -46,6 +46,7 @@ def test_the_encoder_without_tob_is_transformers_own(padding):
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_so_it_is_with_real_weights(pretrained):
     host, preprocessor = make_host("tob-small", tob__enabled=False)
     assert host.trunk.last_shared == 12
