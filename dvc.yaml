@@ -14,6 +14,7 @@ stages:
   check_model:
     cmd: python -m stages.check_model
     deps:
+      - .derived/inputs/annotations
       - model
       - pipeline
       - stages/common

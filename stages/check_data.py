@@ -16,7 +16,7 @@ def main() -> None:
 
 
 def check_space(space: DataSpace) -> None:
-    download, outputs, missing = space
+    _, download, outputs, missing = space
     fetched = f"{format_size(download.size)} into {download.folder}" if download.size else "nothing"
     stored = ", ".join(f"{need.what} {format_size(need.size)}" for need in outputs)
     new = format_size(sum(need.size for need in missing))

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from stages.common.data_space import estimate_data_space
 from stages.common.errors import run
 from stages.common.inputs import link_inputs
 from stages.common.release import note_if_behind
 from stages.settings.full import load_settings
 from stages.training.forecast import forecast_device, forecast_encoders, forecast_storage
+from stages.training.held_out_only import check_has_model_to_score
 from stages.training.preflight import check_resume_from, has_started
 from stages.training.selection import check_select_on
 from stages.training.setup import check_model
@@ -19,12 +21,15 @@ def main() -> None:
     link_inputs(settings.model_files(), "model-probe")
     check_select_on(settings.train.select_on, settings.data)
     check_trackers(settings.run.trackers)
+    data = estimate_data_space(settings)
+    if data and data.footprint.held_out_pictures and not data.footprint.training_pictures:
+        check_has_model_to_score(settings)  # now, before DVC deletes results/model
     started = has_started(settings)
     forecast_device(settings, started)
     if settings.train.resume_from and not started:
         check_resume_from(settings, settings.train.resume_from)
     forecast_encoders(settings)
-    forecast_storage(settings, check_model(settings), started)
+    forecast_storage(settings, check_model(settings), data, started)
 
 
 if __name__ == "__main__":

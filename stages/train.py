@@ -8,13 +8,14 @@ from accelerate.utils import broadcast_object_list
 from filelock import FileLock
 
 from pipeline.shards.manifest import TRAIN, read_manifest
-from stages.common.errors import UsageError, run
+from stages.common.errors import run
 from stages.common.inputs import link_inputs
 from stages.common.paths import DERIVED, SHARDS
 from stages.runtime.devices import describe_device
 from stages.runtime.memory import TRAINING_ADVICE
 from stages.runtime.processes import accelerated
 from stages.settings.full import load_settings
+from stages.training.held_out_only import export_starting_model
 from stages.training.identity import run_identity
 from stages.training.locks import hold
 from stages.training.runs import choose_checkpoint, run_folder
@@ -24,15 +25,14 @@ from stages.training.trainer import Trainer
 def main() -> None:
     settings = load_settings()
     manifest = read_manifest(SHARDS)
-    if TRAIN not in manifest["splits"]:
-        raise UsageError(
-            f"there is nothing to train on: the shards hold only {', '.join(manifest['splits'])}. "
-            "To score a saved model on them, run: tobvg evaluate --model DIR"
-        )
     with ExitStack() as stack:
         set_up = accelerated(settings.train.precision, TRAINING_ADVICE)
         accelerator, precision = stack.enter_context(set_up)
         is_main, processes = accelerator.is_main_process, accelerator.num_processes
+        if TRAIN not in manifest["splits"]:
+            if is_main:
+                export_starting_model(settings)
+            return
         identity = run_identity(settings, processes, precision) if is_main else {}
         (folder,) = broadcast_object_list([run_folder(identity)])
         hold(FileLock(DERIVED / "train.lock"), "this workspace", accelerator, stack)

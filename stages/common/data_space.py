@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.common.disk import Need, size_on_disk
+from pipeline.sources.common.footprint import Footprint
 from pipeline.sources.common.source import load_source
 from pipeline.transfer.cache import cache_folder
 from stages.common import paths
@@ -14,6 +15,7 @@ WHOLE_SHARE = 0.25
 
 
 class DataSpace(NamedTuple):
+    footprint: Footprint
     download: Need
     outputs: list[Need]
     missing: list[Need]  # what is still to be written of each output
@@ -32,7 +34,7 @@ def estimate_data_space(settings: DataSettings) -> DataSpace | None:
     missing = [need._replace(size=_still_to_write(need.folder, need.size)) for need in outputs]
     # With its outputs in place a rerun fetches nothing, even if the cache has been emptied.
     download = footprint.download if any(need.size for need in missing[:2]) else 0
-    return DataSpace(Need("downloads", cache_folder(), download), outputs, missing)
+    return DataSpace(footprint, Need("downloads", cache_folder(), download), outputs, missing)
 
 
 def _still_to_write(output: Path, estimate: int) -> int:

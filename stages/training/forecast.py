@@ -13,7 +13,7 @@ from model.encoders import is_pretrained
 from model.errors import ModelError
 from model.host import Host
 from pipeline.common.disk import Need, check_free_space, format_size
-from stages.common.data_space import estimate_data_space
+from stages.common.data_space import DataSpace
 from stages.common.errors import UsageError
 from stages.common.paths import MODEL, real_workspace
 from stages.runtime.configuration import Launch
@@ -60,7 +60,9 @@ def forecast_encoders(settings: Settings) -> None:
         check_free_space([Need("encoders", Path(constants.HF_HUB_CACHE), needed)], "or set HF_HOME")
 
 
-def forecast_storage(settings: Settings, host: Host, has_started: bool) -> None:
+def forecast_storage(
+    settings: Settings, host: Host, data: DataSpace | None, has_started: bool
+) -> None:
     model = sum(tensor.nbytes for tensor in host.state_dict().values())
     trained = sum(weight.nbytes for weight in host.parameters() if weight.requires_grad)
     train, balance = settings.train, settings.loss.attbalance
@@ -74,7 +76,6 @@ def forecast_storage(settings: Settings, host: Host, has_started: bool) -> None:
         f"while it saves), and {format_size(model)} in {MODEL.as_posix()}/."
     )
     if not has_started:
-        data = estimate_data_space(settings)
         needs = [data.download, *data.missing] if data else []
         own = Need("checkpoints and the model", real_workspace() / CHECKPOINTS, peak + model)
         check_free_space([*needs, own], "as `tobvg clean` does")

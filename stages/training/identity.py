@@ -47,9 +47,9 @@ def training_settings(settings: Settings) -> dict[str, Any]:
 
 def run_identity(settings: Settings, processes: int, precision: str) -> dict[str, Any]:
     chosen = training_settings(settings)
-    # A hub name is no folder, and so adds nothing here.
-    for key in PATH_KEYS:
-        if hashes := [file_digest(file, "sha256") for file in files_under(user_path(chosen[key]))]:
+    for key, path in settings.model_files().items():
+        if path:
+            hashes = [file_digest(file, "sha256") for file in files_under(user_path(path))]
             chosen[f"files in {key}"] = fingerprint(hashes)
     code = read_yaml(CODE_ROOT / "dvc.yaml")["stages"]["train"]["deps"]
     return {
@@ -82,6 +82,7 @@ def changed_keys(theirs: dict[str, Any], ours: dict[str, Any]) -> list[str]:
         and key != "train.resume_from"
         # Where a setting names files, their content counts and their place does not.
         and f"files in {key}" not in ours.keys() & theirs.keys()
+        and (key in ours or not key.startswith("files in "))
     ]
 
 

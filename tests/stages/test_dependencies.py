@@ -58,7 +58,6 @@ def test_the_pipeline_file_stays_short():
 def test_a_stage_declares_every_file_that_it_reads(workspace):
     # Code is held above; the rest are settings, the tools' own files, and checkpoints.
     exempt = ("params.yaml", "dvc.yaml", ".git", ".dvc", ".tobvg-release.json", ".checkpoints")
-    exempt += ("stages/untrained.yaml",)  # stands for no file, whatever it holds
     for name, stage in STAGES.items():
         lines = call(workspace, sys.executable, "-c", TRACE, name).stdout.splitlines()
         read = [line[5:] for line in lines if line.startswith("READ ")]

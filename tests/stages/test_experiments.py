@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
-from outputs import checkpoints
+from outputs import checkpoints, same, weights
+from PIL import Image
 from workspaces import call, commit, read_json
 
 # Stands in for a pre-empted job: the first run to get this far dies.
@@ -73,8 +75,6 @@ def test_a_failed_temporary_run_resumes_and_queued_runs_stay_apart(workspace):
 
 
 def test_editing_a_users_table_or_photo_reruns_the_data_stages(workspace, change, tmp_path):
-    from PIL import Image
-
     photos, table = tmp_path / "photos", tmp_path / "labels.csv"
     photos.mkdir()
     Image.new("RGB", (40, 30), "red").save(photos / "a.png")
@@ -95,3 +95,20 @@ def test_editing_a_users_table_or_photo_reruns_the_data_stages(workspace, change
     (photos / "a.png").write_bytes(b"not a picture")
     assert "a.png" in call(workspace, "dvc", "repro", ok=False).stdout
     assert not Path(".derived/index").exists()
+
+
+def test_a_table_of_test_rows_loses_no_model_and_is_scored(workspace, change, trained, tmp_path):
+    shutil.copytree(trained / "results/model", "results/model")
+    (tmp_path / "photos").mkdir()
+    Image.effect_noise((96, 64), 60).save(tmp_path / "photos/a.png")
+    table = tmp_path / "labels.csv"
+    table.write_text("image,text,x,y,w,h,split\na.png,the red ring,2,2,20,20,test\n")
+    change(f"data.annotations={table}", f"data.images={tmp_path / 'photos'}", presets=["custom"])
+    assert "nothing to train on" in call(workspace, "dvc", "repro", ok=False).stdout
+
+    call(workspace, "tobvg", "keep", "models/mine")
+    change("train.init_from=models/mine")
+    call(workspace, "dvc", "repro")
+    assert same(weights(), weights(trained / "results/model"))
+    assert read_json("results/metrics.json")["custom-test"]["expressions"] == 1
+    assert "custom-test" in Path("results/report/index.html").read_text(encoding="utf-8")

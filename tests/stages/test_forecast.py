@@ -52,13 +52,14 @@ def test_the_data_and_the_checkpoints_must_fit_together(tmp_path, monkeypatch):
     Image.effect_noise((600, 600), 64).save("photos/a.png")
     Path("t.csv").write_text("image,text,x,y,w,h\na.png,dog,2,2,9,9")
     settings = settings_for(data__source="custom", data__annotations="t.csv", data__images="photos")
-    data = sum(need.size for need in estimate_data_space(settings).missing)
+    space = estimate_data_space(settings)
+    data = sum(need.size for need in space.missing)
     network = torch.nn.Linear(10, 10)
     leave_free(monkeypatch, data + 10**5)
-    forecast_storage(settings, network, has_started=False)
+    forecast_storage(settings, network, space, has_started=False)
     leave_free(monkeypatch, data)
     with pytest.raises(DataError, match=r"photos .* checkpoints and the model"):
-        forecast_storage(settings, network, has_started=False)
+        forecast_storage(settings, network, space, has_started=False)
 
 
 class Hub(BaseHTTPRequestHandler):

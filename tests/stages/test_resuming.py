@@ -202,7 +202,7 @@ def test_shards_without_a_train_split_say_how_to_score_them(train):
     manifest = read_json("data/shards/manifest.json")
     del manifest["splits"]["train"]
     Path("data/shards/manifest.json").write_text(json.dumps(manifest))
-    with pytest.raises(UsageError, match=r"nothing to train on.*tobvg evaluate --model DIR"):
+    with pytest.raises(UsageError, match=r"nothing to train on.*\n.*tobvg evaluate --model"):
         train()
 
 
