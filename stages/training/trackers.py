@@ -5,12 +5,13 @@ import os
 import uuid
 from collections.abc import Sequence
 from importlib.util import find_spec
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from accelerate.tracking import GeneralTracker, MLflowTracker, TensorBoardTracker, WandBTracker
 
 from model.errors import first_line
+from model.storage import without_paths
 from pipeline.common.atomic import write_atomically
 from pipeline.common.progress import announce
 from stages.common.errors import UsageError
@@ -37,7 +38,7 @@ class Trackers:
         self.run, self.file = run, run.path / "trackers.json"
         # For each tracker, its own name for the run and the number of points that it was sent.
         self.sent = json.loads(self.file.read_bytes()) if self.file.exists() else {}
-        self.settings = {key: _without_folders(value) for key, value in settings.items()}
+        self.settings = without_paths(settings)
         self.open: dict[str, GeneralTracker] = {}
         for name in dict.fromkeys(names):
             sent = self.sent.setdefault(name, {"id": None, "points": 0})
@@ -117,9 +118,3 @@ def _start_mlflow(folder: Path, title: str, run_id: str | None) -> tuple[Any, st
     tracker = MLflowTracker(PROJECT, run_id=run_id, run_name=title, tags=tags)
     tracker.start()
     return tracker, tracker.tracker.info.run_id
-
-
-def _without_folders(value: Any) -> Any:
-    """An absolute path, on any system, becomes its last part."""
-    is_absolute = isinstance(value, str) and PureWindowsPath(value).root
-    return PureWindowsPath(value).name if is_absolute else value
