@@ -39,5 +39,5 @@ def estimate_data_space(settings: DataSettings) -> DataSpace | None:
 
 def _still_to_write(output: Path, estimate: int) -> int:
     # An experiment in a temporary folder links the workspace's outputs from DVC's cache.
-    present = max(size_on_disk(output), size_on_disk(paths.real_workspace() / output))
+    present = max(map(size_on_disk, {output.absolute(), paths.real_workspace() / output}))
     return 0 if present >= WHOLE_SHARE * estimate else estimate - present

@@ -27,6 +27,8 @@ else:
 
 # params.yaml names this file for "none".
 UNTRAINED = Path("stages/untrained.yaml")
+WEIGHT_KEYS = ("train.init_from", "model.vision_weights")
+ENCODER_KEYS = ("model.vision_encoder", "model.text_encoder")
 
 
 class Evaluate(Section):

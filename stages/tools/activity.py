@@ -7,14 +7,10 @@ import psutil
 from filelock import BaseFileLock, FileLock, Timeout
 
 from stages.common.paths import STUDIES
-from stages.training.runs import CHECKPOINTS, RunFolder
+from stages.training.runs import list_runs
 
 STUDY_LOCK = STUDIES / "lock"
 DVC_LOCK = Path(".dvc/tmp/rwlock")  # names the process of each stage that is running
-
-
-def list_runs(root: Path) -> list[RunFolder]:
-    return [RunFolder(file.parent) for file in sorted((root / CHECKPOINTS).glob("*/run.json"))]
 
 
 def is_held(lock: BaseFileLock) -> bool:

@@ -14,9 +14,9 @@ from pipeline.transfer.cache import cache_folder
 from stages.common.errors import UsageError
 from stages.common.params import PARAMS, read_yaml
 from stages.common.paths import MODEL
-from stages.tools.activity import is_busy, is_held, list_runs
+from stages.tools.activity import is_busy, is_held
 from stages.tools.git import git
-from stages.training.runs import CHECKPOINTS, RunFolder
+from stages.training.runs import CHECKPOINTS, RunFolder, list_runs
 
 FEATURES = Path(".features")
 DVC_CACHE = Path(".dvc/cache")

@@ -18,11 +18,9 @@ from pipeline.common.schema import nearest
 from stages.common.errors import UsageError
 from stages.common.params import flatten, read_yaml, validate
 from stages.presets.library import expand, preset_files, preset_kind
-from stages.settings.full import UNTRAINED, Settings
+from stages.settings.full import ENCODER_KEYS, UNTRAINED, WEIGHT_KEYS, Settings
 
-WEIGHT_KEYS = ("train.init_from", "model.vision_weights")
 PATH_KEYS = ("data.annotations", "data.images", *WEIGHT_KEYS)
-ENCODER_KEYS = ("model.vision_encoder", "model.text_encoder")
 
 
 def resolve(

@@ -2,6 +2,7 @@
 
 import shutil
 
+from pipeline.common.atomic import atomic_folder
 from stages.common.errors import UsageError
 from stages.common.inputs import user_path
 from stages.common.paths import CURVES, MODEL
@@ -21,7 +22,7 @@ def check_has_model_to_score(settings: Settings) -> None:
 def export_starting_model(settings: Settings) -> None:
     check_has_model_to_score(settings)
     folder = settings.train.init_from
-    shutil.rmtree(MODEL, ignore_errors=True)
-    shutil.copytree(user_path(folder), MODEL, copy_function=shutil.copyfile)
+    with atomic_folder(MODEL) as copy:
+        shutil.copytree(user_path(folder), copy, copy_function=shutil.copyfile, dirs_exist_ok=True)
     CURVES.mkdir(exist_ok=True)
     print(f"All the data is held out, so {folder} is scored as it is.")

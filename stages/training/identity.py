@@ -18,12 +18,6 @@ from stages.settings.train import Train
 
 LIBRARIES = ("torch", "transformers", "accelerate", "albumentations", "numpy", "pillow")
 DIGITS = 12
-PATH_KEYS = (
-    "train.init_from",
-    "model.vision_weights",
-    "model.vision_encoder",
-    "model.text_encoder",
-)
 # These change how long a run is or how it fits the machine, but not what it trains.
 SAME_RECIPE = (
     *("train.epochs", "train.validate_every", "train.accumulation", "train.compile"),

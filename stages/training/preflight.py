@@ -10,9 +10,9 @@ from model.warm_start import warm_start
 from stages.common.errors import UsageError
 from stages.common.params import flatten
 from stages.common.paths import MODEL
-from stages.settings.full import Settings
+from stages.settings.full import ENCODER_KEYS, WEIGHT_KEYS, Settings
 from stages.training import checkpoints
-from stages.training.identity import PATH_KEYS, changed_keys, training_settings
+from stages.training.identity import changed_keys, training_settings
 from stages.training.runs import resumable_runs, run_to_continue
 
 
@@ -48,4 +48,5 @@ def check_resume_from(settings: Settings, resume_from: Path) -> None:
 
 def _changed_settings(record: dict[str, Any], ours: dict[str, Any]) -> list[str]:
     """Paths are left out: a saved model does not record them, and a file may have moved."""
-    return [key for key in changed_keys(record, ours) if key in ours and key not in PATH_KEYS]
+    paths = (*WEIGHT_KEYS, *ENCODER_KEYS)
+    return [key for key in changed_keys(record, ours) if key in ours and key not in paths]

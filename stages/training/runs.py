@@ -56,9 +56,12 @@ def run_folder(identity: dict[str, Any]) -> RunFolder:
     return RunFolder(real_workspace() / CHECKPOINTS / fingerprint(identity))
 
 
+def list_runs(root: Path) -> list[RunFolder]:
+    return [RunFolder(file.parent) for file in sorted((root / CHECKPOINTS).glob("*/run.json"))]
+
+
 def resumable_runs() -> list[RunFolder]:
-    runs = (RunFolder(file.parent) for file in (real_workspace() / CHECKPOINTS).glob("*/run.json"))
-    return sorted((run for run in runs if run.checkpoints()), key=lambda run: run.path)
+    return [run for run in list_runs(real_workspace()) if run.checkpoints()]
 
 
 def run_to_continue(resume_from: Path) -> RunFolder:

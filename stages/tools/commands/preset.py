@@ -17,7 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from stages.common.params import PARAMS, flatten, read_yaml
     from stages.presets.library import describe_presets
-    from stages.tools.editing import ENCODER_KEYS, PATH_KEYS, back_up, edit_params, resolve
+    from stages.settings.full import ENCODER_KEYS
+    from stages.tools.editing import PATH_KEYS, back_up, edit_params, resolve
     from stages.tools.workspace import ignore_in_git
 
     if not arguments.names and not arguments.set:

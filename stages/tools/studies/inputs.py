@@ -9,7 +9,8 @@ from stages.common.errors import UsageError
 from stages.common.inputs import user_path
 from stages.common.params import read_yaml
 from stages.common.release import PACKAGES
-from stages.tools.editing import ENCODER_KEYS, PATH_KEYS
+from stages.settings.full import ENCODER_KEYS
+from stages.tools.editing import PATH_KEYS
 from stages.tools.git import git_names
 from stages.training.identity import files_under, fingerprint
 

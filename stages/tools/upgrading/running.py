@@ -9,11 +9,12 @@ from stages.common.errors import UsageError
 from stages.common.params import PARAMS
 from stages.common.paths import CODE_ROOT, MODEL
 from stages.common.release import find_workspace, is_owned, is_source_tree, read_release
-from stages.tools.activity import is_busy, list_runs
+from stages.tools.activity import is_busy
 from stages.tools.git import check_git, commit, ensure_author, git
 from stages.tools.upgrading.imports import broken_imports
 from stages.tools.upgrading.merging import commit_edits, commit_merge, is_merging, start_merge
 from stages.tools.upgrading.old_outputs import old_outputs
+from stages.training.runs import list_runs
 
 
 def upgrade(allow_downgrade: bool) -> None:
