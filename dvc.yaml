@@ -89,7 +89,8 @@ stages:
       - stages/common
       - stages/shard.py
     params: [shards]
-    outs: [data/shards]
+    outs:
+      - data/shards: {persist: true}  # data.shards may name it, and a rebuild keeps what it can
 
   train:
     cmd: python -m stages.runtime.launch stages.train
