@@ -147,3 +147,16 @@ def test_a_model_and_shards_of_class_names_give_what_they_gave():
     np.testing.assert_allclose(class_answers(folder / "model"), expected["answers"], atol=0.02)
     verify_shards(folder / "shards")
     assert generated_samples(folder / "shards") == expected["samples"]
+
+
+def test_a_model_that_carries_an_earlier_releases_code_gives_the_same_answers(tmp_path):
+    folder = FROZEN.parent / "own-code-1"
+    shutil.unpack_archive(folder / "model.zip", tmp_path)
+    grounder = Grounder.from_pretrained(tmp_path, device="cpu", trust_remote_code=True)
+    phrases = ["the red circle", "the square left of the small green triangle"]
+    found = [
+        [*each.bbox_xyxy, 10 * each.score]
+        for shape in [(60, 90), (100, 40)]
+        for each in grounder.predict(noise(*shape), phrases)
+    ]
+    np.testing.assert_allclose(found, read_json(folder / "expected.json"), atol=0.01)
