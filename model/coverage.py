@@ -1,8 +1,6 @@
 """Which parts of the picture each token stands for, however many merges made it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -11,11 +9,15 @@ from . import boxes
 from .methods.blurring import sum_groups
 
 
-@dataclass(frozen=True)
 class Coverage:
-    patch_boxes: Tensor  # [B, M, 4], xyxy as fractions of the canvas; padding has no area
-    patch_tokens: Tensor  # [B, M], the token that each patch belongs to
-    length: int  # the number of tokens
+    def __init__(
+        self, patch_boxes: Tensor, patch_tokens: Tensor, length: int, areas: Tensor | None = None
+    ) -> None:
+        self.patch_boxes = patch_boxes  # [B, M, 4], xyxy on the canvas; padding has no area
+        self.patch_tokens = patch_tokens  # [B, M], the token that each patch belongs to
+        self.length = length  # the number of tokens
+        self.patch_area = boxes.area(patch_boxes) if areas is None else areas
+        self._token_area: Tensor | None = None
 
     @classmethod
     def unmerged(cls, patch_boxes: Tensor) -> "Coverage":
@@ -35,13 +37,15 @@ class Coverage:
     def merged(self, assignment: Tensor, length: int) -> "Coverage":
         # Padding may point past the trimmed length; it has no area, so any token will do.
         tokens = assignment.gather(1, self.patch_tokens).clamp_max(length - 1)
-        return Coverage(self.patch_boxes, tokens, length)
+        return Coverage(self.patch_boxes, tokens, length, self.patch_area)
 
-    @cached_property
+    @property
     def token_area(self) -> Tensor:
-        return self._sum(boxes.area(self.patch_boxes).unsqueeze(-1)).squeeze(-1)
+        if self._token_area is None:  # `cached_property` takes a lock, which cannot be compiled
+            self._token_area = self._sum(self.patch_area.unsqueeze(-1)).squeeze(-1)
+        return self._token_area
 
-    @cached_property
+    @property
     def moments(self) -> Tensor:
         """[B, N, 4]: the means of x, y, x² and y² over each token's points."""
         centre, size = boxes.xyxy_to_cxcywh(self.patch_boxes).split(2, dim=-1)
@@ -54,7 +58,7 @@ class Coverage:
 
     def average(self, patch_values: Tensor) -> Tensor:
         """Each token's mean [B, N, D] of its patches' values [B, M, D], by area."""
-        total = self._sum(patch_values * boxes.area(self.patch_boxes).unsqueeze(-1))
+        total = self._sum(patch_values * self.patch_area.unsqueeze(-1))
         return total / self.token_area.clamp_min(boxes.TINY_AREA).unsqueeze(-1)
 
     def spread(self, token_values: Tensor) -> Tensor:

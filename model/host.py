@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -13,9 +14,11 @@ from .config import ModelConfig
 from .coverage import Coverage
 from .encoders import Encoders, is_pretrained
 from .errors import ModelError
-from .inputs import Batch, Picture
+from .inputs import Batch, Patches, Picture
+from .layout import lay_out
 from .methods.blurring import sum_groups
 from .ops.cpu_linear import speed_up_linear_layers
+from .ops.tensors import pad_rows
 
 Encoded = dict[str, Tensor]  # one picture's text-independent work
 Plans = Mapping[tuple[str, int], Tensor]  # merges to repeat: an assignment by method and layer
@@ -23,6 +26,38 @@ BoxLoss = Callable[[Tensor, Tensor], Tensor]  # cxcywh [S, B, 4] and true xyxy [
 # An object's xyxy, its class, which of the host's ways of reading the picture found it, and the
 # evidence for it: its logit, the best other class's, and the frozen detector's own.
 OBJECT_COLUMNS = (4, 1, 1, 3)
+
+
+@dataclass(frozen=True)
+class Stacked(Sequence[Encoded]):
+    """Several pictures' `Encoded`, with each name's tensors as one [P, most rows, ...]."""
+
+    tensors: Encoded
+    padding: Mapping[str, Tensor] = field(default_factory=dict)  # [P], the rows after its own
+
+    def __len__(self) -> int:
+        return len(next(iter(self.tensors.values())))
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            parts = (
+                {n: t[index] for n, t in each.items()} for each in (self.tensors, self.padding)
+            )
+            return Stacked(*parts)
+        own = {name: rows[index] for name, rows in self.tensors.items()}
+        return own | {n: own[n][: len(own[n]) - rows[index]] for n, rows in self.padding.items()}
+
+
+def stacked(encoded: Sequence[Encoded]) -> Encoded:
+    if isinstance(encoded, Stacked):
+        return encoded.tensors
+    return {name: pad_rows([entry[name] for entry in encoded]) for name in encoded[0]}
+
+
+def as_patches(pictures: Sequence[Picture], config: ModelConfig, patch: int) -> Patches:
+    if isinstance(pictures, Patches):
+        return pictures
+    return Patches.of(pictures, patch, lay_out(config, patch, [each.frame for each in pictures]))
 
 
 @dataclass(frozen=True)
@@ -109,7 +144,7 @@ class Host(nn.Module, ABC):
     @abstractmethod
     def encode_pictures(
         self, pictures: Sequence[Picture], plans: Plans | None = None
-    ) -> list[Encoded]:
+    ) -> Sequence[Encoded]:
         """All the work that is independent of the text."""
 
     @abstractmethod
@@ -121,6 +156,14 @@ class Host(nn.Module, ABC):
     @abstractmethod
     def picture_parameters(self) -> list[nn.Parameter]:
         """The weights that `encode_pictures` reads."""
+
+    def read_picture(self, patches: Patches) -> Encoded:
+        """Prediction's work for one picture, as a function of tensors that can be exported."""
+        return stacked(self.encode_pictures(patches))
+
+    def read_phrases(self, batch: Batch, picture: Encoded) -> HostOutput:
+        """And the rest, given what `read_picture` returned."""
+        return self.ground(batch, Stacked(picture))
 
     def pretrained_parameters(self) -> list[nn.Parameter]:
         """The weights that were loaded and not drawn at random; they have their own rate."""
@@ -180,9 +223,8 @@ class Host(nn.Module, ABC):
     ) -> tuple[Sequence[Encoded], Plans | None]:
         plans = {(merge.method, merge.layer): merge.assignment for merge in replay or ()} or None
         if encoded is None:
-            rows = [batch.owners.index(picture) for picture in range(len(batch.pictures))]
             # Only the rivals, which read no text, can merge this early.
-            early = {key: plan[rows] for key, plan in (plans or {}).items() if key[0] != "tob"}
+            early = {k: _by_picture(batch, v) for k, v in (plans or {}).items() if k[0] != "tob"}
             encoded = self.encode_pictures(batch.pictures, early or None)
         return encoded, plans
 
@@ -215,6 +257,12 @@ class Host(nn.Module, ABC):
         for module in self.modules():
             if hasattr(module, "gradient_checkpointing") and module not in inside:
                 vars(module)["gradient_checkpointing"] = enabled
+
+
+def _by_picture(batch: Batch, rows: Tensor) -> Tensor:
+    """The row of each picture's first phrase."""
+    pictures = torch.arange(batch.layout.grids.shape[0], device=rows.device)
+    return rows[(pictures.unsqueeze(1) == batch.owner_index).byte().argmax(dim=1)]
 
 
 def build_host(config: ModelConfig, encoders: Encoders) -> Host:

@@ -10,13 +10,14 @@ from torch.nn import functional
 
 from .config import ModelConfig
 from .errors import ModelError
-from .inputs import Batch, Frame, Picture
+from .frames import Frame, fit_frame
+from .inputs import Batch, Patches, Picture
+from .layout import Layout, lay_out
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 MAX_PHRASE_CHARACTERS = 2000
-MOST_STRETCH = 1.6  # ordinary photos, up to 3:2, become the square that OWL-ViT was made for
 
 
 def check_phrase(phrase: str) -> None:
@@ -50,35 +51,7 @@ class Preprocessor:
     def frame(
         self, width: int, height: int, scale: float = 1.0, rng: np.random.Generator | None = None
     ) -> Frame:
-        """Fit the long side to `scale` x image_size. `rng` draws the place on a padded square."""
-        return replace(self._place(width, height, scale, rng), resample=self.config.resample)
-
-    def _place(
-        self, width: int, height: int, scale: float, rng: np.random.Generator | None
-    ) -> Frame:
-        side = self.config.image_size
-        if self.config.padding == "stretch":
-            return Frame(side, side, 0, 0, side, side)
-        if self.config.padding == "area":
-            return self._equal_area(width, height, max(1, round(side * scale / self.patch)))
-        factor = side * scale / max(width, height)
-        if self.config.padding == "drop":
-            # Stretching by under half a patch leaves no padding at all.
-            width, height = (max(1, round(n * factor / self.patch)) for n in (width, height))
-            width, height = width * self.patch, height * self.patch
-            return Frame(width, height, 0, 0, width, height)
-        width, height = (max(1, round(n * factor)) for n in (width, height))
-        spare = side - width, side - height
-        left, top = (n // 2 if rng is None else int(rng.integers(n + 1)) for n in spare)
-        return Frame(side, side, left, top, width, height, self.config.mask)
-
-    def _equal_area(self, width: int, height: int, side: int) -> Frame:
-        """About `side`² patches: a square, unless that would stretch the picture too far."""
-        aspect = max(width, height) / min(width, height)
-        factor = 1 if aspect <= MOST_STRETCH else min(aspect**0.5, side)
-        short, long = (round(n) * self.patch for n in (side / factor, side * factor))
-        width, height = (long, short) if width > height else (short, long)
-        return Frame(width, height, 0, 0, width, height)
+        return fit_frame(self.config, self.patch, width, height, scale, rng)
 
     def picture(
         self, rgb: np.ndarray, scale: float = 1.0, rng: np.random.Generator | None = None
@@ -86,7 +59,9 @@ class Preprocessor:
         """Resize a uint8 [height, width, 3] array and give it its frame."""
         return resized(rgb, self.frame(rgb.shape[1], rgb.shape[0], scale, rng))
 
-    def batch(self, pictures: list[Picture], owners: list[int], phrases: Sequence[str]) -> Batch:
+    def batch(
+        self, pictures: Sequence[Picture], owners: list[int], phrases: Sequence[str]
+    ) -> Batch:
         tokens = self.tokenizer(
             list(phrases),
             padding="longest" if self.config.padding in ("drop", "area") else "max_length",
@@ -96,7 +71,16 @@ class Preprocessor:
             return_attention_mask=True,
             return_tensors="pt",
         )
-        return Batch(pictures, owners, tokens["input_ids"], tokens["attention_mask"].bool())
+        ids, valid = tokens["input_ids"], tokens["attention_mask"].bool()
+        return Batch(pictures, owners, ids, valid, torch.tensor(owners), self.layout(pictures))
+
+    def layout(self, pictures: Sequence[Picture]) -> Layout:
+        frames = [picture.frame for picture in pictures]
+        return lay_out(self.config, self.patch, frames).map(torch.from_numpy)
+
+    def cut(self, batch: Batch) -> Batch:
+        """With its pictures as `Patches`, which the host would else have to cut."""
+        return replace(batch, pictures=Patches.of(batch.pictures, self.patch, batch.layout))
 
     def truncated(self, phrases: Sequence[str]) -> list[bool]:
         """Which phrases are longer than the model reads."""

@@ -1,13 +1,12 @@
 """CLIP's two towers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import transformers
 from torch import Tensor, nn
 
 from ..config import ModelConfig
-from ..inputs import Batch, Normalisation, Picture
+from ..inputs import Batch, Normalisation, Patches
 from ..parts.patches import embed_patches
 from ..parts.trunk import Trunk
 from ..parts.vit import VitTrunk
@@ -48,7 +47,7 @@ class ClipTrunk(ClipLayers):
     def embedding_modules(self) -> list[nn.Module]:
         return [self.vision_encoder.embeddings, self.vision_encoder.pre_layrnorm]
 
-    def embed(self, pictures: Sequence[Picture]) -> Tensor:
+    def embed(self, pictures: Patches) -> Tensor:
         own = self.vision_encoder.embeddings
         projection, positions = own.patch_embedding, own.position_embedding.weight
         cls_token = own.class_embedding + positions[:1]

@@ -1,13 +1,12 @@
 """DINOv2, with or without registers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..config import ModelConfig
-from ..inputs import IMAGENET, Picture
+from ..inputs import IMAGENET, Patches
 from ..parts.patches import Resampling, embed_patches
 from ..parts.trunk import Trunk
 from ..parts.vit import VitTrunk
@@ -27,7 +26,7 @@ class Dinov2Trunk(VitTrunk):
         if encoder.embeddings.mask_token is not None:
             encoder.embeddings.mask_token.requires_grad_(False)
 
-    def embed(self, pictures: Sequence[Picture]) -> Tensor:
+    def embed(self, pictures: Patches) -> Tensor:
         own = self.vision_encoder.embeddings
         projection, positions = own.patch_embeddings.projection, own.position_embeddings[0]
         special, resampling = own.cls_token[0] + positions[:1], Resampling()

@@ -1,7 +1,6 @@
 """DINOv3's vision transformers, whose only positions are rotary (RoPE)."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..config import ModelConfig
-from ..inputs import IMAGENET, Picture
+from ..inputs import IMAGENET, Patches
 from ..parts.patches import embed_patches
 from ..parts.stream import TokenStream
 from ..parts.trunk import Trunk
@@ -29,7 +28,7 @@ class Dinov3Trunk(VitTrunk):
         encoder.norm.requires_grad_(config.frozen_vision_layers < self.depth)
         encoder.embeddings.mask_token.requires_grad_(False)  # it would get no gradient
 
-    def embed(self, pictures: Sequence[Picture]) -> Tensor:
+    def embed(self, pictures: Patches) -> Tensor:
         own = self.vision_encoder.embeddings
         special = torch.cat([own.cls_token[0], own.register_tokens[0]])
         return embed_patches(pictures, own.patch_embeddings, special, None, self.normalisation)

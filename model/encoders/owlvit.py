@@ -1,13 +1,12 @@
 """OWL-ViT's two towers, without its detection heads."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import transformers
 from torch import Tensor, nn
 
 from ..config import ModelConfig
-from ..inputs import Picture
+from ..inputs import Patches
 from ..parts.patches import embed_patches
 from ..parts.trunk import Trunk
 from . import Encoders, is_pretrained
@@ -36,7 +35,7 @@ class OwlVitTrunk(ClipLayers):
         tower = self.vision_encoder.vision_model
         return [tower.embeddings, tower.pre_layernorm]
 
-    def embed(self, pictures: Sequence[Picture]) -> Tensor:
+    def embed(self, pictures: Patches) -> Tensor:
         tower = self.vision_encoder.vision_model
         own = tower.embeddings
         projection, positions = own.patch_embedding, own.position_embedding.weight

@@ -1,6 +1,5 @@
 """ResNets, followed by DETR's encoder layers; or a whole DETR, which holds both."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor, nn
 
 from ..boxes import area
 from ..config import DetrSettings
-from ..inputs import Picture, normalised_canvases
+from ..inputs import Patches, normalised_canvases
 from ..ops.tensors import maybe_checkpoint, pad_rows
 from ..parts.attention import DetrLayer
 from ..parts.patches import same_shapes
@@ -69,10 +68,10 @@ class DetrTrunk(Trunk):
     def shared_parameters(self) -> list[nn.Parameter]:
         return self._parameters_to(self.last_shared)
 
-    def embed(self, pictures: Sequence[Picture]) -> Tensor:
+    def embed(self, pictures: Patches) -> Tensor:
         canvases = normalised_canvases(pictures, self.normalisation)
         rows: dict[int, Tensor] = {}
-        for group in same_shapes(pictures):
+        for group in same_shapes([frame.grid(1) for frame in pictures.frames]):
             pixels = torch.stack([canvases[index] for index in group])
             maps = maybe_checkpoint(self.gradient_checkpointing, self._resnet, pixels)
             rows.update(zip(group, maps.flatten(2).mT.unbind(), strict=True))

@@ -1,6 +1,5 @@
 """SigLIP's and SigLIP 2's two towers. Only SigLIP 2's NaFlex checkpoints are of type siglip2."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import transformers
@@ -10,7 +9,7 @@ from torch.nn import functional
 from transformers.modeling_outputs import BaseModelOutput
 
 from ..config import ModelConfig
-from ..inputs import Batch, Normalisation, Picture
+from ..inputs import Batch, Normalisation, Patches
 from ..parts.patches import BICUBIC, Kernel, Resampling, embed_patches
 from ..parts.trunk import Trunk
 from . import Encoders
@@ -33,7 +32,7 @@ class SiglipTrunk(ClipLayers):
         if encoder.use_head:
             encoder.head.requires_grad_(False)  # no host reads the pooled output
 
-    def embed(self, pictures: Sequence[Picture]) -> Tensor:
+    def embed(self, pictures: Patches) -> Tensor:
         own = self.vision_encoder.embeddings
         projection, positions = own.patch_embedding, own.position_embedding.weight
         resampling = BICUBIC

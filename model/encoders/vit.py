@@ -1,12 +1,11 @@
 """The original Vision Transformer."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor, nn
 
 from ..config import ModelConfig
-from ..inputs import Normalisation, Picture
+from ..inputs import Normalisation, Patches
 from ..parts.patches import embed_patches
 from ..parts.trunk import Trunk
 from ..parts.vit import VitTrunk
@@ -26,7 +25,7 @@ class PlainVitTrunk(VitTrunk):
         encoder.layernorm.requires_grad_(config.frozen_vision_layers < self.depth)
         encoder.pooler.requires_grad_(False)  # no host reads it
 
-    def embed(self, pictures: Sequence[Picture]) -> Tensor:
+    def embed(self, pictures: Patches) -> Tensor:
         own = self.vision_encoder.embeddings
         projection, positions = own.patch_embeddings.projection, own.position_embeddings[0]
         cls_token = own.cls_token[0] + positions[:1]

@@ -13,7 +13,6 @@ from ..encoders import Encoders
 from ..encoders.resnet import DetrTrunk
 from ..host import Encoded, Host, HostOutput, Plans
 from ..inputs import Batch
-from ..ops.tensors import to_device
 from ..parts.attention import Attention, xavier
 from ..parts.decoder import CascadeDecoder
 from ..parts.positions import sine_code
@@ -99,8 +98,8 @@ class Vltvg(TrunkHost):
         # Offsets need the whole grid, so a merged token returns to each of its cells.
         cells = level.coverage.spread(level.gated(level.patches))
         coverage = Coverage.unmerged(level.coverage.patch_boxes)
-        widths = [batch.pictures[owner].frame.grid(self.patch)[1] for owner in batch.owners]
-        context = self.context(cells, coverage.valid, to_device(widths, cells.device), words, valid)
+        columns = batch.layout.grids[batch.owner_index, 1]
+        context = self.context(cells, coverage.valid, columns, words, valid)
         keys = self.cell_norm(cells) + self.context_norm(context)
         keys = keys * self.verification(cells, words, valid)
         boxes, logits = self.decoder(keys, cells, coverage, words, valid)

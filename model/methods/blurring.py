@@ -1,14 +1,18 @@
 """Token Blurring's scoring and merging (Eq. 1, 2 and 4 to 8), as functions of tensors."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ..errors import ModelError
+from ..layout import spread_over
 from ..ops.cpu_linear import dot_products
 from ..ops.tensors import at_least_fp32, to_device, without_autocast
+
+Round = tuple[Tensor, int]  # one matching: each row's number of merges [B], and the length after
 
 
 def blur_tokens(
@@ -43,94 +47,102 @@ def pair_similarity(features: Tensor) -> Tensor:
         return at_least_fp32(dot_products(unit[:, ::2], unit[:, 1::2]))
 
 
-@torch.no_grad()
 def plan_merges(
     features: Tensor,
     weights: Tensor,
     r: int | Sequence[int] | Tensor,
     alpha: float,
     valid: Tensor | None = None,
-    similarity: Tensor | None = None,
     pair_weight: str = "geometric",
+    rounds: int = 1,
 ) -> tuple[Tensor, int]:
-    """Eq. 4 and 5 and the matching: each token's output index, and the output's length.
-
-    A `similarity` from `pair_similarity` is used in place of `features`, and overwritten.
-    Eq. 4's `geometric` mean makes a relevant token cheap to merge with an irrelevant one;
-    under `max` a pair is as relevant as its more relevant token.
-    """
-    batch, count = weights.shape
-    device = weights.device
-    merges = _for_each_row(r, batch)
+    """Each token's output index, and the output's length, with `r` spread over some matchings."""
+    batch, length = weights.shape
+    wanted = r.tolist() if isinstance(r, Tensor) else r
+    merges = list(wanted) if isinstance(wanted, Sequence) else [wanted] * batch
     if features.shape[:2] != weights.shape or len(merges) != batch or min(merges) < 0:
         raise ModelError(
             "expected features [B, N, D], weights [B, N] and one r >= 0 or B of them; got "
             f"{list(features.shape)}, {list(weights.shape)} and {r}"
         )
-    # Bipartite matching: even tokens (set A) may merge into odd ones (set B).
-    sources = (count + 1) // 2 if count > 1 else 0
-    positions = torch.arange(count, device=device).expand(batch, count)
-    leaving = torch.zeros(batch, count, dtype=torch.bool, device=device)
-    destination = positions.clone()
-    if sources and max(merges):
-        scores = pair_similarity(features) if similarity is None else similarity
-        of_a, of_b = weights[:, ::2, None].to(scores.dtype), weights[:, None, 1::2].to(scores.dtype)
-        # Eq. 5 less its constant alpha, which changes no ranking.
-        if pair_weight == "max":
-            scores.mul_(1 - alpha).sub_(of_a.maximum(of_b), alpha=alpha)
-        else:
-            scores.mul_(1 - alpha).addcmul_(of_a.sqrt(), of_b.sqrt(), value=-alpha)
-        if valid is not None:
-            scores.masked_fill_(~valid[:, None, 1::2], -torch.inf)
-        best, partner = scores.max(dim=-1)
-        if valid is not None:
-            best = best.masked_fill(~valid[:, ::2], -torch.inf)
-        # The r tokens of A with the best partners leave; partner j is token 2j + 1.
-        order = best.argsort(dim=-1, descending=True, stable=True)
-        rank = torch.empty_like(order).scatter_(1, order, positions[:, :sources])
-        chosen = (rank < to_device(merges, device).unsqueeze(1)) & (best != -torch.inf)
-        leaving[:, ::2] = chosen
-        destination[:, ::2] = torch.where(chosen, 2 * partner + 1, positions[:, ::2])
-
-    # Number the tokens that stay, and give each token its destination's number.
-    length = count - min(*merges, sources)
-    staying = ~leaving if valid is None else valid & ~leaving
-    assignment = (staying.cumsum(dim=1) - 1).gather(1, destination)
-    if valid is not None:
-        # Padding takes the places after a row's real tokens.
-        after_real = staying.sum(dim=1, keepdim=True) + (~valid).cumsum(dim=1) - 1
-        assignment = torch.where(valid, assignment, after_real.clamp_max(length - 1))
-    return assignment, length
+    steps = []
+    for quotas in zip(*(spread_over(rounds, each) for each in merges), strict=True):
+        length -= min(*quotas, (length + 1) // 2, length - 1)
+        steps.append((to_device(quotas, weights.device), length))
+    return match_in_rounds(features, weights, steps, alpha, valid, None, pair_weight), length
 
 
 @torch.no_grad()
-def plan_rounds(
+def match_in_rounds(
     features: Tensor,
     weights: Tensor,
-    r: int | Sequence[int] | Tensor,
+    rounds: Sequence[Round],
     alpha: float,
-    rounds: int,
     valid: Tensor | None = None,
     similarity: Tensor | None = None,
     pair_weight: str = "geometric",
-) -> tuple[Tensor, int]:
-    """`plan_merges`, with `r` spread evenly over several matchings.
+) -> Tensor:
+    """One matching removes half of the tokens at most, and near that it has no choice of which.
 
-    One matching removes half of the tokens at most, and near that it has no choice of which.
+    A `similarity` from `pair_similarity` is used in place of `features`, and overwritten.
     """
-    totals = _for_each_row(r, len(weights))
-    shares = [[(total + n) // rounds for total in totals] for n in reversed(range(rounds))]
-    assignment, length = plan_merges(
-        features, weights, shares[0], alpha, valid, similarity, pair_weight
-    )
-    for share in shares[1:]:
-        merged = merge_tokens(features, weights, assignment, length, valid)
+    similarity = pair_similarity(features) if similarity is None else similarity
+    assignment = match(similarity, weights, rounds[0], alpha, valid, pair_weight)
+    for (_, length), this in pairwise(rounds):
+        merged, means = merge_tokens(features, weights, assignment, length, valid)
         filled = None
         if valid is not None:
             filled = sum_groups(valid.unsqueeze(-1).float(), assignment, length, valid)[..., 0] > 0
-        step, length = plan_merges(*merged, share, alpha, filled, None, pair_weight)
+        step = match(pair_similarity(merged), means, this, alpha, filled, pair_weight)
         assignment = step.gather(1, assignment)
-    return assignment, length
+    return assignment
+
+
+def match(
+    scores: Tensor,
+    weights: Tensor,
+    this: Round,
+    alpha: float,
+    valid: Tensor | None = None,
+    pair_weight: str = "geometric",
+) -> Tensor:
+    """Eq. 4 and 5 and the matching, in which even tokens (set A) may merge into odd ones (set B).
+
+    Eq. 4's `geometric` mean makes a relevant token cheap to merge with an irrelevant one;
+    under `max` a pair is as relevant as its more relevant token.
+    """
+    quotas, length = this
+    if weights.shape[1] == 1:
+        return torch.zeros_like(weights, dtype=torch.long)
+    of_a, of_b = weights[:, ::2, None].to(scores.dtype), weights[:, None, 1::2].to(scores.dtype)
+    # Eq. 5 less its constant alpha, which changes no ranking.
+    if pair_weight == "max":
+        scores.mul_(1 - alpha).sub_(of_a.maximum(of_b), alpha=alpha)
+    else:
+        scores.mul_(1 - alpha).addcmul_(of_a.sqrt(), of_b.sqrt(), value=-alpha)
+    if valid is not None:
+        scores.masked_fill_(~valid[:, None, 1::2], -torch.inf)
+    best, partner = scores.max(dim=-1)
+    if valid is not None:
+        best = best.masked_fill(~valid[:, ::2], -torch.inf)
+    # The tokens of A with the best partners leave.
+    order = best.argsort(dim=-1, descending=True, stable=True)
+    by_rank = torch.arange(order.shape[1], device=order.device) >= quotas.unsqueeze(1)
+    stays = by_rank.scatter(1, order, by_rank)
+    staying = torch.ones_like(weights, dtype=torch.bool)
+    if valid is not None:
+        stays = stays | (best == -torch.inf)
+    staying[:, ::2] = stays
+
+    # Number the tokens that stay, and give each that leaves its partner's number.
+    staying = staying if valid is None else valid & staying
+    assignment = staying.cumsum(dim=1) - 1
+    assignment[:, ::2] = assignment[:, ::2].where(stays, assignment[:, 1::2].gather(1, partner))
+    if valid is None:
+        return assignment
+    # Padding takes the places after a row's real tokens.
+    after_real = staying.sum(dim=1, keepdim=True) + (~valid).cumsum(dim=1) - 1
+    return torch.where(valid, assignment, after_real.clamp_max(length - 1))
 
 
 def merge_tokens(
@@ -157,8 +169,3 @@ def sum_groups(values: Tensor, groups: Tensor, length: int, valid: Tensor | None
     else:
         sums.index_add_(0, rows.flatten(), values.flatten(0, 1))
     return sums[:-1].view(batch, length, width)
-
-
-def _for_each_row(r: int | Sequence[int] | Tensor, batch: int) -> list[int]:
-    wanted = r.tolist() if isinstance(r, Tensor) else r
-    return list(wanted) if isinstance(wanted, Sequence) else [wanted] * batch

@@ -1,19 +1,18 @@
 """The reductions that the ToB paper compares with. Neither reads the text."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..ops.tensors import at_least_fp32, to_device, without_autocast
-from .blurring import plan_merges
+from ..layout import TOE_STRIDE
+from ..ops.tensors import at_least_fp32, without_autocast
+from .blurring import Round, match, pair_similarity
 
-TOE_STRIDE, TOE_ROUNDS = 4, 2
+TOE_ROUNDS = 2
 
 
 @torch.no_grad()
-def plan_tome(keys: Tensor, r: Sequence[int], valid: Tensor | None = None) -> Tensor:
+def plan_tome(keys: Tensor, this: Round, valid: Tensor | None = None) -> Tensor:
     """Token Merging: each patch's output index [B, N].
 
     `keys` [B, 1 + N, K] are the attention keys averaged over the heads, with [CLS] first. It
@@ -24,7 +23,9 @@ def plan_tome(keys: Tensor, r: Sequence[int], valid: Tensor | None = None) -> Te
     real[:, 0] = False
     if valid is not None:
         real[:, 1:] = valid
-    in_order, length = plan_merges(keys, keys.new_zeros(batch, count), r, 0.0, real)
+    quotas, length = this[0], 1 + this[1]
+    no_weights = keys.new_zeros(batch, count)
+    in_order = match(pair_similarity(keys), no_weights, (quotas, length), 0.0, real)
     # ToB's matching keeps the tokens in order. ToMe's order is by set, so sort the outputs.
     is_b = (torch.arange(count, device=keys.device) % 2).expand(batch, count)  # [B, 1 + N]
     unfilled = in_order.new_full((batch, length), -1)  # [B, N after]
@@ -36,8 +37,8 @@ def plan_tome(keys: Tensor, r: Sequence[int], valid: Tensor | None = None) -> Te
 
 
 @torch.no_grad()
-def plan_toe(features: Tensor, keep: Sequence[int], valid: Tensor | None = None) -> Tensor:
-    """Token Expansion: each token's output index [B, N], leaving `keep[row]` in each row.
+def plan_toe(features: Tensor, wanted: Tensor, valid: Tensor | None = None) -> Tensor:
+    """Token Expansion: each token's output index [B, N], leaving `wanted[row]` in each row.
 
     It keeps every fourth token, adds in two rounds those least like any kept one, and merges
     each of the rest into the kept token that it is most like.
@@ -48,7 +49,7 @@ def plan_toe(features: Tensor, keep: Sequence[int], valid: Tensor | None = None)
     with without_autocast(features.device):
         unit = functional.normalize(at_least_fp32(features), dim=-1)
         similarity = unit @ unit.mT
-    kept, wanted = real & (places % TOE_STRIDE == 0), to_device(keep, features.device)
+    kept = real & (places % TOE_STRIDE == 0)
 
     def nearest_kept() -> tuple[Tensor, Tensor]:
         return similarity.masked_fill(~kept.unsqueeze(1), -torch.inf).max(dim=-1)

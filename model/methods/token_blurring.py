@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..errors import ModelError
 from ..ops.tensors import at_least_fp32
-from .blurring import merge_tokens, plan_rounds
+from .blurring import merge_tokens, plan_merges
 from .relevance import relevance_loss
 
 POOLINGS = ("average", "max", "attention")
@@ -70,7 +70,8 @@ class TokenBlurring(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Features [B, N, D] and text [B, L, T] in; the three results of `blur_tokens` out."""
         weights = self.relevance(features, text, text_valid)
-        plan = self.plan(features, weights, self.r if r is None else r, valid)
+        r = self.r if r is None else r
+        plan = plan_merges(features, weights, r, self.alpha, valid, self.pair_weight, self.rounds)
         features, weights = merge_tokens(features, weights, *plan, valid)
         return self.apply_gate(features, weights), weights, plan[0]
 
@@ -105,19 +106,6 @@ class TokenBlurring(nn.Module):
             logits = logits.masked_fill(padding.mT, -torch.inf)
         logits = logits.amax(dim=1) * self.scale
         return logits if self.bias is None else logits + self.bias
-
-    def plan(
-        self,
-        features: Tensor,
-        weights: Tensor,
-        r: int | Sequence[int] | Tensor,
-        valid: Tensor | None = None,
-        similarity: Tensor | None = None,
-    ) -> tuple[Tensor, int]:
-        """Each token's output index, and the output's length."""
-        return plan_rounds(
-            features, weights, r, self.alpha, self.rounds, valid, similarity, self.pair_weight
-        )
 
     def apply_gate(self, features: Tensor, weights: Tensor) -> Tensor:
         """Eq. 8."""

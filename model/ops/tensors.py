@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 _COMPILING = ContextVar("compiling", default=False)
 
 
-def to_device(values: Tensor | Sequence[Any], device: torch.device) -> Tensor:
+def to_device(values: Any, device: torch.device) -> Tensor:
     # CUDA stages the source before it returns. MPS does not, and may read it after it is freed.
     return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
 
@@ -29,14 +29,7 @@ def standardised(features: Tensor) -> Tensor:
 
 def pad_rows(rows: Sequence[Tensor]) -> Tensor:
     """Stack tensors of unequal first dimension, with zeros after the shorter ones."""
-    return pad_sequence(list(rows), batch_first=True)
-
-
-def leading_mask(lengths: Sequence[int], device: torch.device) -> Tensor | None:
-    """Which of each row's first `max(lengths)` places are filled; None if all are."""
-    if min(lengths) == max(lengths):
-        return None
-    return torch.arange(max(lengths), device=device) < to_device(lengths, device).unsqueeze(1)
+    return rows[0][None] if len(rows) == 1 else pad_sequence(list(rows), batch_first=True)
 
 
 def zero_linear(inputs: int, outputs: int) -> nn.Linear:

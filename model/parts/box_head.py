@@ -53,7 +53,8 @@ def attended_box(logits: Tensor, coverage: Coverage, refocus: int = 0) -> Tensor
     if not refocus:
         return box_of(log_attention)
     places = moments[None, ..., :2]
-    middle = places.take_along_dim(log_attention.argmax(dim=-1)[..., None, None], dim=2).squeeze(2)
+    rows = torch.arange(moments.shape[0], device=moments.device)
+    middle = places[0, rows, log_attention.argmax(dim=-1)]
     extent = torch.full_like(middle, INITIAL_EXTENT)
     for _ in range(refocus):
         distance = (places - middle.unsqueeze(2)) / extent.unsqueeze(2)

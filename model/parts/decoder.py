@@ -52,7 +52,7 @@ class CascadeDecoder(nn.Module):
         """Each stage's box [stages, B, 4] and attention logits [stages, B, heads, N]."""
         positions = coverage.average(sine_positions(coverage.patch_boxes, keys.shape[-1]))
         picture = (keys + positions, values, coverage.valid)
-        query = keys.new_zeros(len(keys), keys.shape[-1])
+        query = keys.new_zeros(keys.shape[0], keys.shape[-1])
         queries, logits = [], []
         for stage in self.stages:
             query, attention_logits = stage(

@@ -36,14 +36,14 @@ class RegFusion(nn.Module):
     ) -> tuple[Tensor, Tensor, Coverage]:
         """The box [1, B, 4], [REG]'s logits for the visual tokens, and what those cover."""
         coverage = Coverage.concatenate([covered for _, covered in levels])
-        first = [self.token.expand(len(text), 1, -1), *([] if special is None else [special])]
+        first = [self.token.expand(text.shape[0], 1, -1), *([] if special is None else [special])]
         tokens = torch.cat([*first, text, *(visual for visual, _ in levels)], dim=1)
         leading = tokens.shape[1] - coverage.length
         grid_positions = (
             grid(covered) for grid, (_, covered) in zip(self.grids, levels, strict=True)
         )
         positions = torch.cat(
-            [self.positions[:leading].expand(len(text), -1, -1), *grid_positions], dim=1
+            [self.positions[:leading].expand(text.shape[0], -1, -1), *grid_positions], dim=1
         )
         leading_valid = functional.pad(text_valid, (leading - text.shape[1], 0), value=True)
         valid = torch.cat([leading_valid, coverage.valid], dim=1)

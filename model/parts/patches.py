@@ -1,17 +1,15 @@
 """Turns pictures of unequal size into one batch of tokens."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from ..inputs import Normalisation, Picture, normalised_canvases
+from ..inputs import Normalisation, Patches
+from ..layout import Layout
 from ..ops.cpu_linear import linear
-from ..ops.tensors import pad_rows, without_autocast
+from ..ops.tensors import to_device, without_autocast
 
 
 class Kernel(NamedTuple):
@@ -24,7 +22,7 @@ class Kernel(NamedTuple):
 class Resampling(NamedTuple):
     """How an encoder resizes its table of positions."""
 
-    mode: str = "bicubic"
+    mode: Literal["bicubic", "bilinear"] = "bicubic"
     antialias: bool = False
 
 
@@ -32,7 +30,7 @@ BICUBIC = Resampling()
 
 
 def embed_patches(
-    pictures: Sequence[Picture],
+    pictures: Patches,
     projection: nn.Conv2d | Kernel,
     special: Tensor,
     positions: Tensor | None,
@@ -43,49 +41,73 @@ def embed_patches(
 
     `special` already holds its own positions. `positions` [side², D] is resized to each grid.
     """
-    patch = projection.weight.shape[-1]
-    cut = [
-        canvas.unfold(1, patch, patch).unfold(2, patch, patch).permute(1, 2, 0, 3, 4)
-        for canvas in normalised_canvases(pictures, normalisation)
-    ]
-    patches = pad_rows([each.flatten(2).flatten(0, 1) for each in cut])
+    layout = pictures.layout
+    patches = _normalised(pictures, normalisation).flatten(2)
     tokens = linear(patches, projection.weight.flatten(1), projection.bias)
     if positions is not None:
-        grids = [picture.frame.grid(patch) for picture in pictures]
-        resized = {
-            each: resize_positions(positions, *each, resampling) for each in dict.fromkeys(grids)
-        }
-        tokens = tokens + pad_rows([resized[grid] for grid in grids])
-    return torch.cat([special.expand(len(tokens), -1, -1), tokens], dim=1)
+        tokens = tokens + _positions(positions, layout, resampling)
+    return torch.cat([special.expand(tokens.shape[0], -1, -1), tokens], dim=1)
 
 
-def same_shapes(pictures: Sequence[Picture]) -> Iterator[list[int]]:
-    """The indices of pictures with equal canvases. Padding would leak into a convolution."""
-    groups = defaultdict(list)
-    for index, picture in enumerate(pictures):
-        groups[picture.frame.grid(1)].append(index)
-    return iter(groups.values())
+def patch_cells(layout: Layout) -> Tensor:
+    """Each patch's row and column [P, N, 2]. Batch padding repeats the last row."""
+    places = torch.arange(layout.patch_boxes.shape[1], device=layout.grids.device)
+    rows, columns = layout.grids.split(1, dim=1)
+    return torch.stack([(places // columns).minimum(rows - 1), places % columns], dim=-1)
 
 
-def resize_positions(
-    table: Tensor, rows: int, columns: int, resampling: Resampling = BICUBIC
-) -> Tensor:
-    """Resize a square table [side², D], as two small matrix products."""
-    side = round(len(table) ** 0.5)
-    if rows == columns == side:
-        return table
+def _normalised(pictures: Patches, normalisation: Normalisation) -> Tensor:
+    """[P, N, 3, patch, patch], with zeros around each picture."""
+    pixels, layout = pictures.pixels.permute(0, 1, 4, 2, 3).contiguous(), pictures.layout
+    mean, std = to_device(list(normalisation), pixels.device)[:, :, None, None]
+    patches, patch = torch.addcmul(-mean / std, pixels, 1 / (255 * std)), pixels.shape[-1]
+    if layout.margins is None:
+        return patches
+    places = patch * patch_cells(layout).flip(-1).unsqueeze(-1)
+    places = places + torch.arange(patch, device=pixels.device)  # [P, N, x and y, patch]
+    first, end = layout.margins[:, None, :, None].split(2, dim=2)
+    across, down = ((first <= places) & (places < end)).split(1, dim=2)
+    return patches * (down.unsqueeze(-1) & across.unsqueeze(-2))
+
+
+def _positions(table: Tensor, layout: Layout, resampling: Resampling) -> Tensor:
+    """A square table [side², D], resized to each picture's grid by two small products."""
+    side, (rows, columns) = round(table.shape[0] ** 0.5), layout.grids.to(table.dtype).unbind(dim=1)
+    down = _resize_weights(side, rows, layout.rows, resampling)
+    across = _resize_weights(side, columns, layout.columns, resampling)
     with without_autocast(table.device):
-        tall = _resize_matrix(side, rows, resampling, table.device, table.dtype) @ table.reshape(
-            side, -1
-        )
-        across = _resize_matrix(side, columns, resampling, table.device, table.dtype)
-        return (across @ tall.view(rows, side, -1)).flatten(0, 1)
+        tall = (down @ table.reshape(side, -1)).unflatten(2, (side, -1))
+        resized = across.unsqueeze(1) @ tall
+    pictures = torch.arange(rows.shape[0], device=table.device).unsqueeze(1)
+    return resized[pictures, *patch_cells(layout).unbind(dim=-1)]
 
 
-@lru_cache(maxsize=512)
-@torch.inference_mode(False)  # a cached tensor may next be used in training
-def _resize_matrix(
-    old: int, new: int, resampling: Resampling, device: torch.device, dtype: torch.dtype
-) -> Tensor:
-    identity = torch.eye(old, device=device, dtype=dtype)[None, None]
-    return functional.interpolate(identity, (new, old), **resampling._asdict())[0, 0]
+def _resize_weights(old: int, new: Tensor, centres: Tensor, resampling: Resampling) -> Tensor:
+    """[P, centres, old]: what `interpolate` applies along an axis, for each `new` length [P]."""
+    step, beyond = (torch.full_like(new, old) / new)[:, None, None], 2 * (not resampling.antialias)
+    taps = torch.arange(-beyond, old + beyond, device=new.device)
+    distance = (taps - (centres.unsqueeze(1) * step - 0.5)).abs()
+    x = distance / step.clamp_min(1) if resampling.antialias else distance
+    if resampling.mode == "bilinear":
+        weights = (1 - x).clamp_min(0)
+    else:  # Keys's cubic, with the slope that torch gives it
+        slope, x = -0.5 if resampling.antialias else -0.75, x.clamp_max(2)
+        weights = (x - 1) * torch.where(x < 1, ((slope + 2) * x - 1) * x - 1, slope * (x - 2) ** 2)
+    if resampling.antialias:
+        return weights / weights.sum(dim=-1, keepdim=True).clamp_min(1e-6)
+    # A tap beyond the edge reads the edge.
+    edges = taps.clamp(0, old - 1).expand_as(weights)
+    return weights.new_zeros(*weights.shape[:2], old).scatter_add(2, edges, weights)
+
+
+def same_shapes(grids: Sequence[tuple[int, int]]) -> Iterator[list[int]]:
+    """The indices of pictures with equal canvases. Padding would leak into a convolution."""
+    for first, grid in enumerate(grids):
+        if grid not in grids[:first]:
+            yield [first, *(n for n in range(first + 1, len(grids)) if grids[n] == grid)]
+
+
+def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
+    """[rows x columns, 2], as y and x in 0..1 of the grid."""
+    axes = [(torch.arange(n, device=device) + 0.5) / n for n in (rows, columns)]
+    return torch.stack(torch.meshgrid(axes, indexing="ij"), dim=-1).flatten(0, 1)

@@ -1,27 +1,20 @@
 """A batch of visual tokens on its way through an encoder, and the merges that shorten it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ..config import ModelConfig
 from ..coverage import Coverage
 from ..errors import ModelError
 from ..host import Merge, Plans
-from ..inputs import Picture, patch_boxes
-from ..methods.blurring import merge_tokens, sum_groups
-from ..methods.rivals import TOE_STRIDE
+from ..layout import Layout
+from ..methods.blurring import Round, match_in_rounds, merge_tokens, sum_groups
 from ..methods.token_blurring import TokenBlurring
-from ..ops.tensors import leading_mask, pad_rows, to_device
-
-# Of a row's tokens, how many each method can remove in one layer. Only ToB has rounds.
-MAX_MERGES: dict[str, Callable[[int, int], int]] = {
-    "tob": lambda count, rounds: min((count + 1) * rounds // (rounds + 1), count - 1),
-    "tome": lambda count, _: count // 2,
-    "toe": lambda count, _: count - 1 - (count - 1) // TOE_STRIDE,
-}
+from .patches import patch_cells
 
 
 @dataclass(frozen=True)
@@ -45,21 +38,21 @@ class Level:
 
 
 class TokenStream:
-    """Each row holds its special tokens, then `counts[row]` patch tokens, then batch padding."""
+    """Each row holds its special tokens, then its patch tokens, then batch padding."""
 
     def __init__(
-        self, pictures: Sequence[Picture], patch: int, side: int, special: int, plans: Plans | None
+        self, layout: Layout, owners: Tensor | None, special: int, plans: Plans | None
     ) -> None:
-        self.device = pictures[0].pixels.device
-        boxes = [patch_boxes(picture.frame, patch) for picture in pictures]
-        self.counts = [len(each) for each in boxes]
-        self.coverage = Coverage.unmerged(to_device(pad_rows(boxes), self.device))
-        self.special, self.plans = special, plans
+        """It has a row for each picture in `owners`, or else for each of the layout's."""
+        self.layout, self.special, self.plans, self._owners = layout, special, plans, owners
+        self.coverage = Coverage.unmerged(self.by_row(layout.patch_boxes))
+        self.device = layout.patch_boxes.device
         self.merges: list[Merge] = []
-        self._grids = [picture.frame.grid(patch) for picture in pictures]
-        self._patch_counts = self.counts
-        self._full_square = (side // patch) ** 2
+        self._matchings = 0  # done so far
         self._level: Level | None = None
+
+    def by_row(self, by_picture: Tensor) -> Tensor:
+        return by_picture if self._owners is None else by_picture.index_select(0, self._owners)
 
     def advance(self, tokens: Tensor) -> None:
         self.tokens, self._level = tokens, None
@@ -71,24 +64,21 @@ class TokenStream:
 
     def filled(self, special: int = 0) -> Tensor | None:
         """Which places hold a token, with `special` more in front; None if all do."""
-        return leading_mask([special + count for count in self.counts], self.device)
-
-    def quotas(self, method: str, r: int, rounds: int = 1) -> list[int]:
-        """`r` is stated for the full square; a picture with fewer tokens merges the same share."""
-        shares = (int(r * count / self._full_square + 0.5) for count in self._patch_counts)
-        limits = (MAX_MERGES[method](count, rounds) for count in self.counts)
-        return list(map(min, shares, limits))
+        if not self.layout.ragged:
+            return None
+        filled = self.by_row(self.layout.filled[self._matchings])
+        return functional.pad(filled, (special, 0), value=True) if special else filled
 
     def sizes(self) -> Tensor:
         """How many patches each token holds, [B, N]."""
-        tokens, real = self.coverage.patch_tokens, leading_mask(self._patch_counts, self.device)
-        ones = torch.ones_like(tokens) if real is None else real.long()
-        return ones.new_zeros(len(tokens), self.coverage.length).scatter_add_(1, tokens, ones)
+        tokens, ones = self.coverage.patch_tokens, self.by_row(self.layout.filled[0]).long()
+        return ones.new_zeros(tokens.shape[0], self.coverage.length).scatter_add_(1, tokens, ones)
 
     def centres(self) -> Tensor:
         """The mean centre of each token's patches [B, N, 2], as y and x in 0..1 of the grid."""
-        axes = [[(torch.arange(n) + 0.5) / n for n in grid] for grid in self._grids]
-        patches = to_device(pad_rows([torch.cartesian_prod(*each) for each in axes]), self.device)
+        layout = self.layout
+        patches = (patch_cells(layout) + 0.5) / layout.grids.unsqueeze(1)
+        patches = self.by_row(patches * layout.filled[0].unsqueeze(-1))
         sums = sum_groups(patches, self.coverage.patch_tokens, self.coverage.length)
         return sums / self.sizes().clamp_min(1).unsqueeze(-1)
 
@@ -96,17 +86,28 @@ class TokenStream:
         self,
         method: str,
         layer: int,
-        removed: Sequence[int],
-        plan: Callable[[], Tensor],
+        plan: Callable[..., Tensor],
+        rounds: int = 1,
         logits: Tensor | None = None,
     ) -> Tensor:
-        """Account for a merge, and return its assignment: the replayed one, else `plan()`."""
-        assignment = plan() if self.plans is None else self.plans[method, layer]
-        self.counts = [count - gone for count, gone in zip(self.counts, removed, strict=True)]
-        before, self.coverage = self.coverage, self.coverage.merged(assignment, max(self.counts))
-        step = (method, layer, assignment, before, self.coverage)
+        """Account for the layout's next merge, and return its assignment.
+
+        That is the replayed one, or else what `plan` makes of each `Round`.
+        """
+        layout, steps = self.layout, range(self._matchings, self._matchings + rounds)
+        lengths = [layout.filled[step + 1].shape[1] for step in steps]
+        if self.plans is None:
+            quotas = [self.by_row(layout.quotas[step]) for step in steps]
+            assignment = plan(*zip(quotas, lengths, strict=True))
+        else:
+            assignment = self.plans[method, layer]
+        self._matchings += rounds
+        before, self.coverage = self.coverage, self.coverage.merged(assignment, lengths[-1])
+        merge = (method, layer, assignment, before, self.coverage)
         self.merges.append(
-            Merge(*step, None) if logits is None else Blur(*step, logits.detach().sigmoid(), logits)
+            Merge(*merge, None)
+            if logits is None
+            else Blur(*merge, logits.detach().sigmoid(), logits)
         )
         return assignment
 
@@ -123,13 +124,15 @@ class TokenStream:
         special, patches, valid = self.level.special, self.level.patches, self.filled()
         logits = module.logits(patches, text, text_valid)
         logits = logits if prior is None else logits + prior
-        weights, r = logits.sigmoid(), self.quotas("tob", module.r, module.rounds)
+        weights = logits.sigmoid()
 
-        def plan() -> Tensor:
-            return module.plan(patches, weights, r, valid, similarity())[0]
+        def plan(*rounds: Round) -> Tensor:
+            return match_in_rounds(
+                patches, weights, rounds, module.alpha, valid, similarity(), module.pair_weight
+            )
 
-        assignment = self.record("tob", layer, r, plan, logits)
-        merged, gate = merge_tokens(patches, weights, assignment, max(self.counts), valid)
+        assignment = self.record("tob", layer, plan, module.rounds, logits)
+        merged, gate = merge_tokens(patches, weights, assignment, self.coverage.length, valid)
         level = Level(special, merged, gate if module.scales_tokens else None, self.coverage)
         self.tokens, self._level = torch.cat([special, level.gated(merged)], dim=1), level
 

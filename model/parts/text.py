@@ -1,6 +1,9 @@
 """A host's text encoder."""
 
+from collections.abc import Callable
 from typing import Any
+
+import torch
 
 from ..components import FAMILIES
 from ..config import ModelConfig
@@ -36,8 +39,16 @@ def load_text_encoder(config: ModelConfig, encoders: Encoders, **options: Any) -
 
 def read_text(encoder: Any, batch: Batch, **options: Any) -> Any:
     """The encoder's output for the batch's phrases."""
-    if family := find_family(encoder.config.model_type, "text_encoder"):
-        return FAMILIES.load(family).read_text(encoder, batch, **options)
+    return _reader(encoder.config.model_type)(encoder, batch, **options)
+
+
+@torch.compiler.assume_constant_result  # it looks through a folder
+def _reader(model_type: str) -> Callable[..., Any]:
+    family = find_family(model_type, "text_encoder")
+    return FAMILIES.load(family).read_text if family else _read_masked
+
+
+def _read_masked(encoder: Any, batch: Batch, **options: Any) -> Any:
     mask = batch.token_valid
     if encoder.config.model_type == "bert":
         # From a flat mask, transformers would wait on the device to see if it can drop it.

@@ -10,10 +10,9 @@ from ..components import FAMILIES
 from ..config import ModelConfig
 from ..encoders import Encoders, find_family
 from ..errors import ModelError
-from ..host import Encoded, Host, Merge, Plans
-from ..inputs import IMAGENET, Batch, Normalisation, Picture
-from ..methods.blurring import pair_similarity
-from ..ops.tensors import pad_rows, to_device
+from ..host import Encoded, Host, Merge, Plans, Stacked, as_patches, stacked
+from ..inputs import IMAGENET, Batch, Normalisation, Patches, Picture
+from ..methods.blurring import Round, pair_similarity
 from .stream import Level, TokenStream, blurring_modules
 
 
@@ -37,7 +36,7 @@ class Trunk(nn.Module, ABC):
         self.last_shared = min(map(int, self.blurring), default=self.depth)
 
     @abstractmethod
-    def embed(self, pictures: Sequence[Picture]) -> Tensor:
+    def embed(self, pictures: Patches) -> Tensor:
         """[P, special + most patches, width]."""
 
     @abstractmethod
@@ -61,56 +60,55 @@ class Trunk(nn.Module, ABC):
     def pretraining_sets(self) -> list[str]:
         return []
 
-    def encode(self, pictures: Sequence[Picture], plans: Plans | None) -> list[Encoded]:
-        stream = self._stream(pictures, plans)
+    def encode(self, pictures: Sequence[Picture], plans: Plans | None) -> Stacked:
+        pictures = as_patches(pictures, self.config, self.patch)
+        stream = TokenStream(pictures.layout, None, self.special, plans)
         stream.advance(self.embed(pictures))
-        encoded: list[Encoded] = [{} for _ in pictures]
+        tensors, padding = {}, {}
 
-        def store(name: str, rows: Tensor, lengths: Sequence[int]) -> None:
-            for entry, row, length in zip(encoded, rows.unbind(), lengths, strict=True):
-                entry[name] = row[:length]
+        def store(name: str, rows: Tensor, filled: Tensor | None) -> None:
+            tensors[name] = rows
+            if filled is not None:
+                padding[name] = (~filled).sum(dim=1)
 
         for number in range(1, self.last_shared + 1):
-            before = stream.counts
+            before = stream.filled()
             self.run_layer(number, stream)
             if stream.merges and stream.merges[-1].layer == number:
                 store(f"merge{number}", stream.merges[-1].assignment, before)
             if number in self.read or number == self.last_shared:
-                store(f"layer{number}", stream.tokens, [self.special + n for n in stream.counts])
-        return encoded
+                store(f"layer{number}", stream.tokens, stream.filled())
+        return Stacked(tensors, padding)
 
     def finish(
         self, batch: Batch, encoded: Sequence[Encoded], text: Tensor, plans: Plans | None
     ) -> tuple[dict[int, Level], list[Merge]]:
         """For each phrase, the layers that the host reads and the merges that led to them."""
-        stream = self._stream([batch.pictures[owner] for owner in batch.owners], plans)
-        owners = to_device(batch.owners, stream.device)
-        shared = {name: pad_rows([entry[name] for entry in encoded]) for name in encoded[0]}
+        stream = TokenStream(batch.layout, batch.owner_index, self.special, plans)
+        shared = stacked(encoded)
 
         def similarity() -> Tensor | None:
             # The first blurred layer's similarities serve all of a picture's phrases.
             if number == self.last_shared:
-                return pair_similarity(shared[f"layer{number}"][:, self.special :])[owners]
+                return stream.by_row(pair_similarity(shared[f"layer{number}"][:, self.special :]))
             return None
+
+        def planned(_: Round) -> Tensor:
+            return stream.by_row(shared[f"merge{number}"])
 
         levels = {}
         for number in range(1, self.depth + 1):
             if number > self.last_shared:
                 self.run_layer(number, stream)
-            if (assignment := shared.get(f"merge{number}")) is not None:
-                rival = self.config.rival
-                removed = stream.quotas(rival.method, rival.r)
-                stream.record(rival.method, number, removed, assignment[owners].clone)
+            if f"merge{number}" in shared:
+                stream.record(self.config.rival.method, number, planned)
             if (tokens := shared.get(f"layer{number}")) is not None:
-                stream.advance(tokens.index_select(0, owners))
+                stream.advance(stream.by_row(tokens))
             if str(number) in self.blurring:
                 stream.blur(number, self.blurring[str(number)], text, batch.token_valid, similarity)
             if number in self.read:
                 levels[number] = stream.level
         return levels, stream.merges
-
-    def _stream(self, pictures: Sequence[Picture], plans: Plans | None) -> TokenStream:
-        return TokenStream(pictures, self.patch, self.config.image_size, self.special, plans)
 
 
 def build_trunk(config: ModelConfig, encoders: Encoders, kind: type = Trunk) -> Trunk:
@@ -135,7 +133,7 @@ class TrunkHost(Host):
 
     def encode_pictures(
         self, pictures: Sequence[Picture], plans: Plans | None = None
-    ) -> list[Encoded]:
+    ) -> Sequence[Encoded]:
         return self.trunk.encode(pictures, plans)
 
     def picture_parameters(self) -> list[nn.Parameter]:

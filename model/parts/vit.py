@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..config import ModelConfig
-from ..methods.blurring import merge_tokens, sum_groups
+from ..methods.blurring import Round, merge_tokens, sum_groups
 from ..methods.rivals import plan_toe, plan_tome
 from ..ops.tensors import maybe_checkpoint
 from .stream import TokenStream, check_depth
@@ -84,24 +84,26 @@ class VitTrunk(Trunk):
     def _tome(self, number: int, stream: TokenStream, tokens: Tensor, keys: Tensor) -> Tensor:
         valid, sizes = stream.filled(), stream.sizes()
         special, patches = tokens[:, : self.special], tokens[:, self.special :]
-        r = stream.quotas("tome", self.config.rival.r)
 
-        def plan() -> Tensor:
+        def plan(this: Round) -> Tensor:
             # ToMe counts one [CLS] before the patches, which makes the first patch a B token.
             patch_keys = keys.mean(dim=1)[:, self.special :]
-            return plan_tome(functional.pad(patch_keys, (0, 0, 1, 0)), r, valid)
+            return plan_tome(functional.pad(patch_keys, (0, 0, 1, 0)), this, valid)
 
-        assignment = stream.record("tome", number, r, plan)
-        sums = sum_groups(patches * sizes.unsqueeze(-1), assignment, max(stream.counts), valid)
+        assignment = stream.record("tome", number, plan)
+        sums = sum_groups(patches * sizes.unsqueeze(-1), assignment, stream.coverage.length, valid)
         return torch.cat([special, sums / stream.sizes().clamp_min(1).unsqueeze(-1)], dim=1)
 
     def _toe(self, number: int, stream: TokenStream) -> Tensor:
         valid, special, patches = stream.filled(), stream.level.special, stream.level.patches
-        r = stream.quotas("toe", self.config.rival.r)
-        keep = [count - gone for count, gone in zip(stream.counts, r, strict=True)]
-        assignment = stream.record("toe", number, r, lambda: plan_toe(patches, keep, valid))
+        counts = patches.shape[1] if valid is None else valid.sum(dim=1)
+
+        def plan(this: Round) -> Tensor:
+            return plan_toe(patches, counts - this[0], valid)
+
+        assignment = stream.record("toe", number, plan)
         unused_weights = patches[..., 0]
-        merged, _ = merge_tokens(patches, unused_weights, assignment, max(keep), valid)
+        merged, _ = merge_tokens(patches, unused_weights, assignment, stream.coverage.length, valid)
         return torch.cat([special, merged], dim=1)
 
     def self_attention(

@@ -94,7 +94,7 @@ class Stepper:
         """Gradients are exchanged only after the last."""
         expressions = sum(sum(each.counts) for each in passes)
         for each in passes:
-            chunks = split_pass(each, self.chunks)
+            chunks = split_pass(each, self.chunks, self.host)
             gather: Gather = partial(self._gather, each.counts)
             # Every process does this or none does, so that their collectives match.
             if self.chunks > 1 and self.balancing and self.settings.loss.attbalance.rho:
@@ -165,7 +165,7 @@ class Stepper:
                 _ballast = torch.empty(reserved, dtype=torch.uint8, device=self.accelerator.device)
                 for each in passes:
                     # A second chunk runs beside the gradients, and a third needs no more.
-                    for chunk in split_pass(each, self.chunks)[:2]:
+                    for chunk in split_pass(each, self.chunks, self.host)[:2]:
                         part = self._part(chunk, None, lambda rows: rows)
                         self.loss(part, self.host(part.batch)).total.backward()
         finally:

@@ -19,6 +19,7 @@ from torch.nn import functional
 
 from model import Grounder, boxes
 from model.errors import ModelError
+from model.frames import cut_patches, filled_frame
 from model.hosts.small import choices, layout, refiner, spans
 from model.hosts.small.detector import class_logits
 from model.hosts.small.pool import pool_places
@@ -64,7 +65,7 @@ def test_boxes_and_every_spans_logits_are_the_librarys(tiny_detector, small, rea
         model = OwlViTForObjectDetection.from_pretrained(host.config.vision_encoder).eval()
     batch = make_batch(preprocessor, [(100, 40)], [0, 0], ["blue", "the small green triangle"])
     (encoded,) = host.encode_pictures(batch.pictures)
-    read, words = host.spans(host.text_encoder, batch)
+    read, words = host.spans(host.text_encoder, batch.token_ids, batch.token_valid)
     assert words.tolist() == [[True, False, False, False], [True] * 4]
     batched = spans._read(host.text_encoder, batch.token_ids, batch.token_valid.sum(dim=1))
     torch.testing.assert_close(batched[words], read[words], atol=1e-4, rtol=1e-4)
@@ -127,7 +128,8 @@ def test_words_of_place_choose_among_equal_rivals_before_any_training(word, expe
 
 def test_the_refiners_crops_are_torchs_for_pictures_of_unequal_shape():
     pictures = [torch.from_numpy(noise(*shape)) for shape in ((20, 30), (40, 10))]
-    table, rows = torch.cat([p.flatten(0, 1) for p in pictures]), [[0, 30, 20], [600, 10, 40]]
+    table = cut_patches(pictures, [filled_frame(30, 20), filled_frame(10, 40)], 5)
+    table, rows = torch.from_numpy(table), [[0, 6, 4], [1, 2, 8]]
     xyxy = torch.tensor([[0.2, 0.1, 0.7, 0.5], [-0.1, 0.6, 0.8, 1.2]])
     crops = refiner.sample(table, torch.tensor(rows), xyxy)
     for crop, picture, (x1, y1, x2, y2) in zip(crops, pictures, 2 * xyxy - 1, strict=True):

@@ -124,9 +124,9 @@ def test_it_is_saved_whole_and_its_frozen_layers_are_cached(checkpoint, tmp_path
 
 def test_a_merged_token_is_rotated_from_the_mean_of_its_patches():
     _, preprocessor = make_host()
-    picture = make_batch(preprocessor, [(16, 64)], [0], ["a"]).pictures[0]  # 2 x 8 patches
-    stream = TokenStream([picture], 8, 64, 0, None)
-    stream.record("tob", 1, [1], lambda: torch.tensor([[8, *range(15)]]))  # joins 0 to 9
+    layout = make_batch(preprocessor, [(16, 64)], [0], ["a"]).layout  # 2 x 8 patches
+    stream = TokenStream(layout, None, 0, None)
+    stream.record("tob", 1, lambda _: torch.tensor([[8, *range(15)]]))  # joins 0 to 9
     assert stream.centres()[0, [0, 8]].tolist() == [[0.25, 3 / 16], [0.5, 2 / 16]]
 
 

@@ -10,9 +10,9 @@ from model import TokenBlurring, boxes
 from model.components import HOSTS
 from model.coverage import Coverage
 from model.host import Merge
-from model.methods.blurring import plan_merges, plan_rounds
+from model.layout import MAX_MERGES
+from model.methods.blurring import plan_merges
 from model.methods.relevance import relevance_auc, relevance_loss
-from model.parts.stream import MAX_MERGES
 from model.prediction.weight_scores import own_phrase_margins, weights_auc
 from stages.common.errors import UsageError
 
@@ -103,7 +103,7 @@ def test_rounds_are_matchings_of_the_groups_means_whatever_the_padding(rounds):
     features, weights = torch.randn(5, 23, 4).double(), torch.rand(5, 23).double()
     valid = torch.arange(23) < torch.tensor(counts)[:, None]
     r = [MAX_MERGES["tob"](count, rounds) for count in counts]
-    together = plan_rounds(features, weights, r, 0.4, rounds, valid)[0]
+    together = plan_merges(features, weights, r, 0.4, valid, rounds=rounds)[0]
     for row, count in enumerate(counts):
         groups, left = [[n] for n in range(count)], r[row]
         for rounds_left in range(rounds, 0, -1):
@@ -123,7 +123,7 @@ def test_rounds_spare_the_relevant_tokens_where_one_matching_cannot():
     features, weights = torch.randn(1, 64, 8), (torch.arange(64)[None] < 8).float()
 
     def untouched(r, rounds):
-        assignment = plan_rounds(features, weights, r, 0.8, rounds, pair_weight="max")[0][0]
+        assignment = plan_merges(features, weights, r, 0.8, None, "max", rounds)[0][0]
         return int((assignment.bincount()[assignment[:8]] == 1).sum())
 
     assert untouched(32, rounds=1) <= 4 and untouched(44, rounds=8) == 8

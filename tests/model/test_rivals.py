@@ -43,7 +43,8 @@ def test_the_plans_match_the_loops_on_padded_rows(seed):
     torch.manual_seed(seed)
     features, counts = torch.randn(3, 14, 6), [13, 8, 11]
     valid = torch.arange(13) < torch.tensor(counts)[:, None]
-    tome, toe = plan_tome(features, [4, 4, 1], valid), plan_toe(features[:, 1:], [9, 2, 8], valid)
+    tome = plan_tome(features, (torch.tensor([4, 4, 1]), 10), valid)
+    toe = plan_toe(features[:, 1:], torch.tensor([9, 2, 8]), valid)
     for row, (count, r, keep) in enumerate(zip(counts, [4, 4, 1], [9, 2, 8], strict=True)):
         expected = tome_groups(features[row, : 1 + count], r)
         assert groups_of(tome[row, :count], first=1) == [sorted(group) for group in expected]

@@ -59,7 +59,7 @@ class QrNet(Host):
         """Swin's first stage: the text gates every later one."""
         canvases = normalised_canvases(pictures)
         rows: dict[int, Tensor] = {}
-        for group in same_shapes(pictures):
+        for group in same_shapes([each.frame.grid(1) for each in pictures]):
             cells, grid = self.vision_encoder.embeddings(torch.stack([canvases[n] for n in group]))
             rows.update(zip(group, self._run_stage(0, cells, grid).unbind(), strict=True))
         return [{"stage1": rows[index]} for index in range(len(pictures))]
@@ -70,7 +70,7 @@ class QrNet(Host):
         text = read_text(self.text_encoder, batch)[0]
         pictures = [batch.pictures[owner] for owner in batch.owners]
         by_row: dict[int, Tensor] = {}
-        for group in same_shapes(pictures):
+        for group in same_shapes([each.frame.grid(1) for each in pictures]):
             cells = torch.stack([encoded[batch.owners[row]]["stage1"] for row in group])
             grid = pictures[group[0]].frame.grid(self.vision_encoder.config.patch_size)
             query = text[to_device(group, text.device), 0]
@@ -78,7 +78,7 @@ class QrNet(Host):
             by_row.update(zip(group, fused.unbind(), strict=True))
         maps = [by_row[row] for row in range(len(pictures))]
 
-        stream = TokenStream(pictures, self.patch, self.config.image_size, 0, plans)
+        stream = TokenStream(batch.layout, batch.owner_index, 0, plans)
         stream.advance(pad_rows([each.flatten(0, 1) for each in maps]))
         for module in self.blurring.values():
             stream.blur(1, module, text, batch.token_valid)

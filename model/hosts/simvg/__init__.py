@@ -10,9 +10,9 @@ from ...boxes import cxcywh_to_xyxy, iou
 from ...config import ModelConfig
 from ...encoders import Encoders, is_pretrained, scratch_shape
 from ...errors import ModelError
-from ...host import BoxLoss, Encoded, Host, HostOutput, Plans
+from ...host import BoxLoss, Encoded, Host, HostOutput, Plans, Stacked, as_patches, stacked
 from ...inputs import Batch, Picture
-from ...ops.tensors import at_least_fp32, maybe_checkpoint, pad_rows, to_device
+from ...ops.tensors import at_least_fp32, maybe_checkpoint
 from ...parts.attention import SingleQueryAttention, feedforward, xavier
 from ...parts.box_head import BoxHead
 from ...parts.positions import sine_code, sine_positions
@@ -96,11 +96,12 @@ class SimVg(Host):
 
     def encode_pictures(
         self, pictures: Sequence[Picture], plans: Plans | None = None
-    ) -> list[Encoded]:
+    ) -> Sequence[Encoded]:
         """Only the patch embedding: picture and text meet in the first layer."""
-        grids = (picture.frame.grid(self.patch) for picture in pictures)
-        tokens = zip(self.beit3.embed_pictures(pictures).unbind(), grids, strict=True)
-        return [{"patches": row[: 1 + rows * columns]} for row, (rows, columns) in tokens]
+        patches = as_patches(pictures, self.config, self.patch)
+        padding = {"patches": (~patches.layout.filled[0]).sum(dim=1)}
+        tokens = {"patches": self.beit3.embed_pictures(patches)}
+        return Stacked(tokens, padding if patches.layout.ragged else {})
 
     def ground(
         self, batch: Batch, encoded: Sequence[Encoded], plans: Plans | None = None
@@ -142,10 +143,8 @@ class SimVg(Host):
     def _encode_jointly(
         self, batch: Batch, encoded: Sequence[Encoded], plans: Plans | None
     ) -> tuple[TokenStream, Tensor]:
-        pictures = [batch.pictures[owner] for owner in batch.owners]
-        stream = TokenStream(pictures, self.patch, self.config.image_size, 1, plans)
-        patches = pad_rows([entry["patches"] for entry in encoded])
-        stream.advance(patches.index_select(0, to_device(batch.owners, stream.device)))
+        stream = TokenStream(batch.layout, batch.owner_index, 1, plans)
+        stream.advance(stream.by_row(stacked(encoded)["patches"]))
         text = self.beit3.embed_text(batch.token_ids, batch.token_valid)
         for number, layer in enumerate(self.beit3.encoder.layers, 1):
             real = stream.coverage.valid

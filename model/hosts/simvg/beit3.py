@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...inputs import IMAGENET, Picture
-from ...parts.patches import embed_patches, resize_positions
+from ...inputs import IMAGENET, Patches
+from ...parts.patches import embed_patches
 from ...pretrained.weights import load_strictly
 
 FIRST_POSITION = 2  # as in fairseq, the tables' first two rows are never used
@@ -98,7 +98,7 @@ class Beit3(nn.Module):
             if isinstance(module, nn.Embedding):
                 nn.init.normal_(module.weight, std=self.width**-0.5)
 
-    def embed_pictures(self, pictures: Sequence[Picture]) -> Tensor:
+    def embed_pictures(self, pictures: Patches) -> Tensor:
         positions = self.encoder.embed_positions.A.weight[FIRST_POSITION:]
         cls_token = self.vision_embed.cls_token[0] + positions[:1]
         return embed_patches(pictures, self.vision_embed.proj, cls_token, positions[1:], IMAGENET)
@@ -115,6 +115,8 @@ class Beit3(nn.Module):
             size, unplaced = (self.patch, self.patch), FIRST_POSITION + 1
             weights[kernel] = functional.interpolate(weights[kernel], size, mode="bicubic")
             side = round((len(self.encoder.embed_positions.A.weight) - unplaced) ** 0.5)
-            resized = resize_positions(weights[table][unplaced:], side, side)
+            old = weights[table][unplaced:].T
+            old = old.unflatten(1, (round(old.shape[1] ** 0.5), -1))[None]
+            resized = functional.interpolate(old, (side, side), mode="bicubic")[0].flatten(1).T
             weights[table] = torch.cat([weights[table][:unplaced], resized])
         load_strictly(self, weights, UNUSED)

@@ -30,13 +30,14 @@ class Choices:
 
 def gather(values: Tensor, places: Tensor) -> Tensor:
     """Of `values` [B, N, ...], each row's `places` [B, ...]."""
-    rows = torch.arange(len(places), device=places.device)
+    rows = torch.arange(places.shape[0], device=places.device)
     return values[rows.view(-1, *[1] * (places.ndim - 1)), places]
 
 
 def topk(logits: Tensor, count: int) -> Tensor:
     """As `Tensor.topk`, but ties go to the earlier place, whatever the batch."""
-    return logits.argsort(dim=1, descending=True, stable=True)[:, :count]
+    order = logits.argsort(dim=1, descending=True, stable=True)
+    return order.narrow(1, 0, torch.sym_min(count, order.shape[1]))
 
 
 @torch.no_grad()

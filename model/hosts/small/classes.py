@@ -14,12 +14,14 @@ from ... import boxes
 from ...host import Encoded
 from ...ops.cpu_linear import linear
 from ...ops.tensors import to_device, zero_linear
+from ...parts.patches import cell_centres
 from . import units
 from .detector import class_logits
 from .layout import GEOMETRY_TERMS, geometry
 
 WIDTH, PIXEL_WIDTH, BLOCKS = 64, 32, 2
 FINER = 2  # cells along a token's side
+PIXEL_STRIDE = 16  # of the three convolutions together
 START_LOGIT, START_SIZE, LARGEST_LOG_SIZE = -4.6, 3.0, 4.0  # a chance of 1%; the size is in cells
 LEVEL_GAIN, CORRECTION_GAIN = 0.5, 0.1  # these damp a wide input, and a change to a good box
 CLASS_GAIN, TRUST_SPEED = 3.0, 3.0  # and these speed up what starts far from its goal
@@ -74,8 +76,8 @@ class ClassHead(nn.Module):
 
     def forward(self, encoded: Encoded, rows: int, columns: int) -> Candidates:
         shape, device = (FINER * rows, FINER * columns), self.queries.device
-        axes = ((torch.arange(n, device=device) + 0.5) / n for n in shape)
-        centres, cell = torch.cartesian_prod(*axes).flip(-1), 1 / to_device(shape[::-1], device)
+        centres = cell_centres(*shape, device).flip(-1)
+        cell = 2 * centres[0]
         theirs = self._proposals(encoded, shape, cell)
 
         # Dropping the weight's columns drops channels, without a copy of the features.
@@ -83,8 +85,12 @@ class ClassHead(nn.Module):
         levels = LEVEL_GAIN * linear(encoded["levels"].float(), weight, self.levels.bias)
         tokens, finer = levels.split((WIDTH, FINER**2 * WIDTH), dim=-1)
         grid = functional.pixel_shuffle(finer.T.reshape(1, -1, rows, columns), FINER)
-        pixels = encoded["pixels"].view(1, rows * self.patch, -1, 3).permute(0, 3, 1, 2)
-        grid = grid + functional.adaptive_avg_pool2d(self.pixels(units.PIXEL(pixels)), shape)
+        pixels = encoded["pixels"].unflatten(0, (rows, columns)).transpose(1, 2)
+        pixels = pixels.reshape(1, rows * self.patch, -1, 3).permute(0, 3, 1, 2)
+        pixels = self.pixels(units.PIXEL(pixels))
+        if self.patch != FINER * PIXEL_STRIDE:
+            pixels = functional.adaptive_avg_pool2d(pixels, shape)
+        grid = grid + pixels
         grid = grid + self.hints(_hints(theirs, centres, cell)).T.view(1, -1, *shape)
         for block in self.blocks:
             grid = grid + block(grid)
@@ -142,7 +148,7 @@ def _hints(theirs: Proposals, centres: Tensor, cell: Tensor) -> Tensor:
     terms = [(centre - centres[theirs.homes]) / cell, sides, torch.ones_like(likeliest)]
     hints = torch.cat([*terms, units.OPINION(likeliest)], dim=-1)
     hints = hints * likeliest.sigmoid() * (likeliest == best[theirs.homes])
-    return hints.new_zeros(len(centres), HINTS).index_add(0, theirs.homes, hints)
+    return hints.new_zeros(centres.shape[0], HINTS).index_add(0, theirs.homes, hints)
 
 
 def _opinion_near(theirs: Proposals, shape: tuple[int, int]) -> Tensor:

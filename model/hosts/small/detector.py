@@ -6,6 +6,8 @@ from torch.nn import functional
 
 from ... import boxes
 from ...encoders import Encoders, is_pretrained
+from ...layout import Layout
+from ...parts.patches import patch_cells
 from ...pretrained.weights import load_strictly
 
 TOWERS = r"^owlvit\.(?!text_projection)"
@@ -32,11 +34,11 @@ class DetectionHeads(nn.Module):
             load_strictly(self, weights, unused=TOWERS)
         self.requires_grad_(False)
 
-    def forward(self, tokens: Tensor, rows: int, columns: int) -> dict[str, Tensor]:
-        """`tokens` [1 + N, D] are one picture's, after the final norm and led by [CLS]."""
-        features, head = self.layer_norm(tokens[1:] * tokens[:1]), self.box_head
+    def forward(self, tokens: Tensor, layout: Layout) -> dict[str, Tensor]:
+        """`tokens` [P, 1 + N, D] come after the final norm and led by [CLS]."""
+        features, head = self.layer_norm(tokens[:, 1:] * tokens[:, :1]), self.box_head
         hidden = functional.gelu(head["dense1"](functional.gelu(head["dense0"](features))))
-        logits = head["dense2"](hidden).float() + _box_bias(rows, columns, tokens.device)
+        logits = head["dense2"](hidden).float() + _box_bias(layout)
         shift, scale = (self.class_head[name](features) for name in ("logit_shift", "logit_scale"))
         return {
             "features": features,
@@ -54,9 +56,8 @@ def class_logits(cosines: Tensor, shift_scale: Tensor) -> Tensor:
     return (cosines + shift_scale[..., :1]) * shift_scale[..., 1:]
 
 
-def _box_bias(rows: int, columns: int, device: torch.device) -> Tensor:
+def _box_bias(layout: Layout) -> Tensor:
     """Each token's box starts at its cell's far corner, and as large as the cell."""
-    ys, xs = (torch.arange(1, n + 1, device=device) / n for n in (rows, columns))
-    corners = torch.cartesian_prod(ys, xs).flip(-1)
-    start = torch.cat([corners, corners[:1].expand_as(corners)], dim=-1)
+    corners = ((patch_cells(layout) + 1) / layout.grids.unsqueeze(1)).flip(-1)
+    start = torch.cat([corners, corners[:, :1].expand_as(corners)], dim=-1)
     return (start + LOGIT_MARGIN).log() - (LOGIT_MARGIN - start).log1p()

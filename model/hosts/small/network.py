@@ -1,5 +1,6 @@
 """The steps from the detector's output to an answer."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,9 +12,19 @@ from transformers import PreTrainedTokenizerBase
 from ... import boxes
 from ...encoders import Encoders, find_family
 from ...errors import ModelError
-from ...host import BoxLoss, Encoded, HostOutput, Matches, Merge, Plans, TrueObjects
-from ...inputs import Batch, Picture, on_canvas
-from ...ops.tensors import pad_rows, standardised, to_device, without_autocast
+from ...host import (
+    BoxLoss,
+    Encoded,
+    HostOutput,
+    Matches,
+    Merge,
+    Plans,
+    Stacked,
+    TrueObjects,
+    as_patches,
+)
+from ...inputs import Batch, Patches, Picture
+from ...ops.tensors import pad_rows, standardised, without_autocast
 from ...parts.stream import TokenStream, blurring_modules, check_depth
 from ...parts.text import load_text_encoder
 from ...parts.trunk import Trunk, TrunkHost, build_trunk
@@ -34,6 +45,7 @@ from .regressor import GridFeatures, Regressor
 from .router import FAINTEST_LOGIT, Route, Router
 from .spans import PREFIX, WORD, SpanReader
 
+Grid = tuple[int, int]  # rows and columns
 REGRESSED_CHOICES = 96
 REFINER_WEIGHT = 4.0  # its four edges count as one box term each
 SEVERAL_WEIGHT = 5.0  # phrases with several boxes are few, and they alone teach further matches
@@ -52,8 +64,8 @@ class SmallOutput(HostOutput):
     route: Route
     phrase: Tensor  # [B, T]
     pixels: tuple[Tensor, Tensor]  # as the refiner takes them
-    candidates: list[Candidates]  # the class head's for each picture, in training
     owners: list[int]
+    candidates: Sequence[Candidates] = ()  # the class head's for each picture, in training
 
 
 class Reading(NamedTuple):
@@ -87,7 +99,7 @@ class Small(TrunkHost):
         self.register_buffer("word_classes", word_classes(encoders.tokenizer, vocabulary))
         self.register_buffer("preferences", first_preferences())
 
-        self.grid = GridFeatures(config, levels * visual, self.patch)
+        self.grid = GridFeatures(config, levels * visual)
         self.blurring: Any = blurring_modules(config, depth, config.width, text)
         self.ranker = Ranker(visual, text, config.dropout)
         self.regressor, self.refiner = Regressor(config.width, text), Refiner(text)
@@ -108,9 +120,9 @@ class Small(TrunkHost):
         texts = [" ".join(name_words(names[0])) for names in classes]
         limit = {"truncation": True, "max_length": self.config.max_text_tokens}
         ids = [torch.tensor([each]) for each in tokenizer(texts, **limit).input_ids]
-        alone = (Batch([], [], each, torch.ones_like(each, dtype=torch.bool)) for each in ids)
+        alone = ((each, torch.ones_like(each, dtype=torch.bool)) for each in ids)
         spans = torch.stack(
-            [self.spans(self.text_encoder, each)[0][0, -1, PREFIX] for each in alone]
+            [self.spans(self.text_encoder, *each)[0][0, -1, PREFIX] for each in alone]
         )
         width = len(self.levels) * self.trunk.width
         self.class_head = ClassHead(
@@ -123,17 +135,32 @@ class Small(TrunkHost):
     def encode_pictures(
         self, pictures: Sequence[Picture], plans: Plans | None = None
     ) -> list[Encoded]:
-        encoded, outputs = [], self.trunk.encode(pictures, plans)
-        for picture, layers in zip(pictures, outputs, strict=True):
-            *earlier, last = (layers[f"layer{number}"] for number in self.levels)
-            detected = self.heads(self.trunk.normalise(last), *picture.frame.grid(self.patch))
-            levels = [
-                *(standardised(each[1:].float()) for each in earlier),
-                detected.pop("features"),
-            ]
-            pixels = on_canvas(picture.pixels, picture.frame).flatten(1).T.contiguous()
-            encoded.append({**detected, "levels": torch.cat(levels, dim=-1), "pixels": pixels})
-        return encoded
+        patches = as_patches(pictures, self.config, self.patch)
+        layers = self.trunk.encode(patches, plans).tensors
+        *earlier, last = (layers[f"layer{number}"] for number in self.levels)
+        detected = self.heads(self.trunk.normalise(last), patches.layout)
+        levels = [
+            *(standardised(each[:, 1:].float()) for each in earlier),
+            detected.pop("features"),
+        ]
+        tensors = {**detected, "levels": torch.cat(levels, dim=-1), "pixels": patches.pixels}
+        if not patches.layout.ragged:
+            return list(Stacked(tensors))
+        counts = (math.prod(frame.grid(self.patch)) for frame in patches.frames)
+        return [{k: v[n, :count] for k, v in tensors.items()} for n, count in enumerate(counts)]
+
+    def read_picture(self, patches: Patches) -> Encoded:
+        """With a class head, it also holds `Candidates`, each field under `class_NAME`."""
+        (entry,) = self.encode_pictures(patches)
+        grid = patches.layout.rows.shape[0], patches.layout.columns.shape[0]
+        with without_autocast(patches.pixels.device):
+            found = self.class_head(entry, *grid)._asdict() if self.class_head else {}
+            return self._survey([entry], [grid]) | {f"class_{n}": v for n, v in found.items()}
+
+    def read_phrases(self, batch: Batch, picture: Encoded) -> HostOutput:
+        """Its `objects` are left to the caller, as `distinct_objects` of the candidates."""
+        with without_autocast(batch.token_ids.device):
+            return self._ground(batch, picture, None)
 
     def picture_parameters(self) -> list[nn.Parameter]:
         last_norm = self.trunk.get_submodule("vision_encoder.vision_model.post_layernorm")
@@ -144,43 +171,54 @@ class Small(TrunkHost):
     ) -> HostOutput:
         # Half precision would place a box only to the nearest few pixels.
         with without_autocast(batch.token_ids.device):
-            return self._ground(batch, encoded, plans)
+            grids = [picture.frame.grid(self.patch) for picture in batch.pictures]
+            output = self._ground(batch, self._survey(encoded, grids), plans)
+            candidates, objects = self._detect(batch.owners, encoded, grids)
+        return replace(output, candidates=candidates, objects=objects)
 
     def replayed_attention(
         self, batch: Batch, encoded: Sequence[Encoded] | None, replay: Sequence[Merge]
     ) -> Tensor:
         encoded, plans = self._encoded_and_plans(batch, encoded, replay)
+        grids = [picture.frame.grid(self.patch) for picture in batch.pictures]
         with without_autocast(batch.token_ids.device):
-            return self._regress(self._read(batch, encoded, plans)).logits[None, :, None]
+            return self._regress(self._read(batch, self._survey(encoded, grids), plans)).logits[
+                None, :, None
+            ]
 
     def prepare_untrained(self) -> None:
         self.ranker.offer_no_groups()
 
-    def _read(self, batch: Batch, encoded: Sequence[Encoded], plans: Plans | None) -> Reading:
-        pictures = [batch.pictures[owner] for owner in batch.owners]
-        stream = TokenStream(pictures, self.patch, self.config.image_size, 0, plans)
-        owners = to_device(batch.owners, stream.device)
+    def _survey(self, encoded: Sequence[Encoded], grids: Sequence[Grid]) -> Encoded:
+        """All that the phrases read of the pictures, as [P, N, ...]."""
+        names = ("boxes", "classes", "shift_scale", "pixels")
+        levels = [entry["levels"].float() for entry in encoded]
+        return {name: pad_rows([entry[name] for entry in encoded]) for name in names} | {
+            "features": pad_rows([each[:, -self.trunk.width :] for each in levels]),
+            "grid": self.grid(levels, grids),
+        }
+
+    def _read(self, batch: Batch, pictures: Encoded, plans: Plans | None) -> Reading:
+        stream = TokenStream(batch.layout, batch.owner_index, 0, plans)
 
         def for_each_phrase(name: str) -> Tensor:
-            return pad_rows([encoded[owner][name] for owner in batch.owners]).float()
+            return stream.by_row(pictures[name]).float()
 
-        spans, real = self.spans(self.text_encoder, batch)
+        spans, real = self.spans(self.text_encoder, batch.token_ids, batch.token_valid)
         shift_scale = for_each_phrase("shift_scale")
         cosines = for_each_phrase("classes") @ self.heads.queries(spans).flatten(1, 2).mT
         logits = class_logits(cosines, shift_scale)
         logits = logits.masked_fill(~stream.coverage.valid.unsqueeze(-1), UNUSED)
         cosines, logits = (each.unflatten(2, spans.shape[1:3]) for each in (cosines, logits))
-        found = Detections(for_each_phrase("boxes"), cosines, logits, real)
+        found = Detections.of(for_each_phrase("boxes"), cosines, logits, real)
         words, phrase = self._words(batch, spans, real)
         untrained_box, painted = self._untrained(found, words, stream)
 
-        levels = [entry["levels"].float() for entry in encoded]
-        stream.advance(self.grid(batch.pictures, levels).index_select(0, owners))
+        stream.advance(for_each_phrase("grid"))
         for layer, module in self.blurring.items():
             text = self.dropout(standardised(spans[:, :, PREFIX]))
             stream.blur(int(layer), module, text, real, prior=painted)
-        grids = [picture.frame.grid(self.patch)[::-1] for picture in pictures]
-        cell = 1 / to_device(grids, stream.device)
+        cell = 1 / stream.by_row(batch.layout.grids).flip(-1)
         return Reading(found, shift_scale, words, phrase, untrained_box, painted, stream, cell)
 
     def _regress(self, read: Reading) -> Choices:
@@ -188,29 +226,30 @@ class Small(TrunkHost):
         tokens = level.gated(level.patches)
         return self.regressor(tokens, level.coverage, read.phrase, read.painted, read.cell)
 
-    def _ground(self, batch: Batch, encoded: Sequence[Encoded], plans: Plans | None) -> HostOutput:
-        read = self._read(batch, encoded, plans)
+    def _ground(self, batch: Batch, pictures: Encoded, plans: Plans | None) -> SmallOutput:
+        read = self._read(batch, pictures, plans)
         found, shift_scale, words, phrase, untrained_box, _, stream, _ = read
-        owners = to_device(batch.owners, stream.device)
-        level = stream.level
+        owners, level = batch.owner_index.unsqueeze(1), stream.level
 
         # A merged token offers only the best of its patches' boxes.
         places, prior = pool_places(found.prior, level.coverage.patch_tokens)
-        features = pad_rows([each["levels"][:, -self.trunk.width :].float() for each in encoded])
         pool = Pool(
-            places, prior, features[owners.unsqueeze(1), places], gather(shift_scale, places)
+            places, prior, pictures["features"][owners, places], gather(shift_scale, places)
         )
         ranked, summary = self.ranker(found, pool, words, self.preferences)
         regressed = self._regress(read)
         shortlist = regressed.at(topk(regressed.logits, REGRESSED_CHOICES))
         route = self.router(found, words, self.dropout(phrase), summary, ranked, shortlist)
 
-        candidates, objects = self._detect(batch, encoded)
-        if objects:  # Class names teach the router nothing about other things.
+        if self.class_head and not self.training:
+            # Class names teach the router nothing about other things.
             present = found.whole_phrase.amax(dim=1) - FAINTEST_LOGIT
             route = replace(route, present=present, detectable=torch.ones_like(present))
 
-        pixels = _pixel_table(batch, encoded, owners)
+        pixels = (
+            pictures["pixels"],
+            torch.cat([owners, stream.by_row(batch.layout.grids).flip(-1)], 1),
+        )
         final = answer(ranked, route.present, route.may_be_several)
         final = final.where(route.detectable > 0, self._regressed(shortlist, route, phrase, pixels))
         return SmallOutput(
@@ -227,24 +266,21 @@ class Small(TrunkHost):
             route=route,
             phrase=phrase,
             pixels=pixels,
-            candidates=candidates,
             owners=batch.owners,
-            objects=objects,
         )
 
     def _detect(
-        self, batch: Batch, encoded: Sequence[Encoded]
+        self, owners: list[int], encoded: Sequence[Encoded], grids: Sequence[Grid]
     ) -> tuple[list[Candidates], list[Tensor] | None]:
         """In training each picture's candidates, and otherwise each row's objects."""
         if not (head := self.class_head):
             return [], None
-        grids = [picture.frame.grid(self.patch) for picture in batch.pictures]
         if self.training:
             return [head(entry, *grid) for entry, grid in zip(encoded, grids, strict=True)], None
         for entry, grid in zip(encoded, grids, strict=True):
             if "objects" not in entry:  # a picture's phrases may come in several batches
                 entry["objects"] = distinct_objects(head(entry, *grid))
-        return [], [encoded[owner]["objects"] for owner in batch.owners]
+        return [], [encoded[owner]["objects"] for owner in owners]
 
     def _words(self, batch: Batch, spans: Tensor, real: Tensor) -> tuple[Words, Tensor]:
         """Each word, and the whole phrase [B, T]."""
@@ -333,13 +369,3 @@ def _frozen_trunk(config: SmallSettings, encoders: Encoders) -> Trunk:
             wanted = str(needed).lower()
             raise ModelError(f"model.{key}: model.decoder: detector needs {wanted}{instead}")
     return trunk
-
-
-def _pixel_table(batch: Batch, encoded: Sequence[Encoded], owners: Tensor) -> tuple[Tensor, Tensor]:
-    rows, start = [], 0
-    for picture in batch.pictures:
-        width, height = picture.frame.canvas_width, picture.frame.canvas_height
-        rows.append((start, width, height))
-        start += width * height
-    pixels = torch.cat([entry["pixels"] for entry in encoded])
-    return pixels, to_device(rows, owners.device)[owners]

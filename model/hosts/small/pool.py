@@ -1,7 +1,6 @@
 """What the frozen detector says of a phrase, and the pool of its best boxes."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -26,23 +25,17 @@ class Detections:
     cosines: Tensor  # [B, N, L, kinds]
     logits: Tensor  # likewise; UNUSED for padding tokens
     words: Tensor  # [B, L], which are real
+    prior: Tensor  # [B, N]: log probabilities, summed over the prefixes, in which the subject leads
+    whole_phrase: Tensor  # [B, N]: the stock detector's logit
+    peaks: Tensor  # [B, L, kinds]: each span's best logit
 
-    @cached_property
-    def prior(self) -> Tensor:
-        """[B, N]: log probabilities, summed over the prefixes, in which the subject leads."""
-        each = self.logits[..., PREFIX].log_softmax(dim=1)
-        prior = each.masked_fill(~self.words.unsqueeze(1), UNUSED).logsumexp(dim=-1)
-        return prior.masked_fill(self.logits[:, :, 0, 0] <= UNUSED, UNUSED)
-
-    @cached_property
-    def whole_phrase(self) -> Tensor:
-        """[B, N]: the stock detector's logit."""
-        return gather(self.logits[..., PREFIX].mT, self.words.sum(dim=1) - 1)
-
-    @cached_property
-    def peaks(self) -> Tensor:
-        """[B, L, kinds]: each span's best logit."""
-        return self.logits.amax(dim=1)
+    @classmethod
+    def of(cls, xyxy: Tensor, cosines: Tensor, logits: Tensor, words: Tensor) -> "Detections":
+        each = logits[..., PREFIX].log_softmax(dim=1)
+        prior = each.masked_fill(~words.unsqueeze(1), UNUSED).logsumexp(dim=-1)
+        prior = prior.masked_fill(logits[:, :, 0, 0] <= UNUSED, UNUSED)
+        whole_phrase = gather(logits[..., PREFIX].mT, words.sum(dim=1) - 1)
+        return cls(xyxy, cosines, logits, words, prior, whole_phrase, logits.amax(dim=1))
 
     def word_evidence(self, places: Tensor) -> Tensor:
         """[B, K, L, WORD_EVIDENCE]: how each box fits each word, and lies to what that names."""
@@ -52,7 +45,9 @@ class Detections:
         typical = (self.cosines * real).sum(dim=1, keepdim=True) / real.sum(dim=1, keepdim=True)
         likeness = units.COSINE(gather(self.cosines, places) - typical)
 
-        logits, landmarks = self.logits[..., PAIR].mT.topk(min(LANDMARKS, self.xyxy.shape[1]))
+        logits, landmarks = self.logits[..., PAIR].mT.topk(
+            torch.sym_min(LANDMARKS, self.xyxy.shape[1])
+        )
         own, other = (
             gather(self.xyxy, places)[:, :, None, None],
             gather(self.xyxy, landmarks)[:, None],

@@ -147,11 +147,13 @@ class Ranker(nn.Module):
         self, xyxy: Tensor, states: Tensor, logits: Tensor, stock: Tensor, members: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """For "the dogs": the boxes around several of the pool's, with their states and logits."""
-        sizes = to_device(GROUP_SIZES, xyxy.device).expand(len(xyxy), -1)
+        sizes = to_device(GROUP_SIZES, xyxy.device).expand(xyxy.shape[0], -1)
         best_few, likely = _leading(xyxy, stock, sizes), _leading(xyxy, members)
         chosen, gaps = (torch.cat(each, dim=1) for each in zip(best_few, likely, strict=True))
         groups, size = enclose(xyxy, chosen), chosen.sum(dim=-1, keepdim=True)
-        last = torch.eye(size.shape[1], device=size.device)[-1].expand(len(size), -1).unsqueeze(-1)
+        last = (
+            torch.eye(size.shape[1], device=size.device)[-1].expand(size.shape[0], -1).unsqueeze(-1)
+        )
         own = self.group(torch.cat([geometry(groups), size.log(), gaps, last], dim=-1))
         shares = chosen / size
         group_logits = (

@@ -44,7 +44,7 @@ class Refiner(nn.Module):
             band = grid[:, :, margin:-margin]
             place = torch.linspace(-1, 1, band.shape[-1], device=band.device)
             profile = torch.cat([band.mean(dim=2), band.amax(dim=2)], dim=1) + asked
-            logits = finder(torch.cat([profile, 2 * place.expand(len(band), 1, -1)], dim=1))
+            logits = finder(torch.cat([profile, 2 * place.expand(band.shape[0], 1, -1)], dim=1))
             edges.append((EDGE_SHARPNESS * logits).softmax(dim=-1) @ place)
         corners = centre.unsqueeze(1) + torch.stack(edges, dim=-1) * reach.unsqueeze(1)
         return torch.cat([corners.amin(dim=1), corners.amax(dim=1)], dim=-1)
@@ -62,22 +62,24 @@ def jitter(xyxy: Tensor) -> Tensor:
 def sample(pixels: Tensor, rows: Tensor, xyxy: Tensor) -> Tensor:
     """Bilinear crops [B, 3, *CROP] of boxes in fractions of their pictures.
 
-    `pixels` [all, 3] holds the pictures one after another, as they differ in shape, and `rows`
-    [B, 3] says where each box's picture starts, and its width and height.
+    `pixels` are those of `Patches`, and `rows` [B, 3] gives each box's picture, and that one's
+    columns and rows of patches.
     """
+    count, patch = pixels.shape[1:3]
 
     def taps(axis: int) -> tuple[Tensor, Tensor]:
         steps = torch.linspace(0, 1, CROP[1 - axis], device=xyxy.device)
-        side = rows[:, 1 + axis, None]
+        side = patch * rows[:, 1 + axis, None]
         place = torch.lerp(xyxy[:, axis, None], xyxy[:, 2 + axis, None], steps) * side - 0.5
         place = place.nan_to_num().clamp_min(0).minimum(side - 1)
         low = place.long()
         return torch.stack([low, (low + 1).minimum(side - 1)]), place - low
 
     (xs, across), (ys, down) = taps(0), taps(1)
-    starts = rows[:, :1] + ys * rows[:, 1:2]
-    places = starts[:, None, :, :, None] + xs[None, :, :, None, :]
-    corners = pixels.index_select(0, places.flatten()).view(*places.shape, 3).float()
+    starts = (count * rows[:, :1] + ys // patch * rows[:, 1:2]) * patch**2 + ys % patch * patch
+    offsets = xs // patch * patch**2 + xs % patch
+    places = starts[:, None, :, :, None] + offsets[None, :, :, None, :]
+    corners = pixels.view(-1, 3).index_select(0, places.flatten()).view(*places.shape, 3).float()
     lines = torch.lerp(corners[0], corners[1], down[:, :, None, None])
     return torch.lerp(lines[0], lines[1], across[:, None, :, None]).permute(0, 3, 1, 2)
 

@@ -9,9 +9,8 @@ from torch.nn import functional
 from ... import boxes
 from ...config import ModelConfig
 from ...coverage import Coverage
-from ...inputs import Picture
 from ...ops.tensors import pad_rows, zero_linear
-from ...parts.patches import same_shapes
+from ...parts.patches import cell_centres, same_shapes
 from . import units
 from .choices import UNUSED, Choices
 
@@ -26,25 +25,24 @@ LEVEL_GAIN, MODULATION_GAIN = 0.5, 0.3
 class GridFeatures(nn.Module):
     """Joins the encoder's levels and mixes neighbours, once a picture and before any merge."""
 
-    def __init__(self, config: ModelConfig, level_width: int, patch: int) -> None:
+    def __init__(self, config: ModelConfig, level_width: int) -> None:
         super().__init__()
-        self.patch, width = patch, config.width
+        width = config.width
         self.projection = nn.Linear(level_width, width)
         self.position = nn.Linear(4, width)
         self.blocks = nn.ModuleList(_block(width, config.dropout) for _ in range(config.stages))
         self.norm = nn.LayerNorm(width)
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, pictures: Sequence[Picture], levels: Sequence[Tensor]) -> Tensor:
-        """[P, most tokens, width], from each picture's [tokens, level width]."""
+    def forward(self, levels: Sequence[Tensor], grids: Sequence[tuple[int, int]]) -> Tensor:
+        """[P, most tokens, width], from each picture's [tokens, level width], rows and columns."""
         # Dropping the weight's columns drops channels, without a copy of the features.
         weight = self.projection.weight
         weight = weight * self.dropout(torch.ones_like(weight[0]))
         mixed: dict[int, Tensor] = {}
-        for group in same_shapes(pictures):
-            rows, columns = pictures[group[0]].frame.grid(self.patch)
-            axes = ((torch.arange(n, device=weight.device) + 0.5) / n for n in (rows, columns))
-            place = 2 * torch.cartesian_prod(*axes) - 1
+        for group in same_shapes(grids):
+            rows, columns = grids[group[0]]
+            place = 2 * cell_centres(rows, columns, weight.device) - 1
             projected = [functional.linear(levels[n], weight, self.projection.bias) for n in group]
             tokens = LEVEL_GAIN * torch.stack(projected)
             tokens = tokens + self.position(torch.cat([place, place**2], -1))
@@ -52,7 +50,7 @@ class GridFeatures(nn.Module):
             for block in self.blocks:
                 grid = grid + block(grid)
             mixed |= zip(group, self.norm(grid.flatten(2).mT), strict=True)
-        return pad_rows([mixed[n] for n in range(len(pictures))])
+        return pad_rows([mixed[n] for n in range(len(grids))])
 
 
 class Regressor(nn.Module):

@@ -7,11 +7,11 @@ ends three spans: the phrase so far, the word alone, and the word with the one b
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ...inputs import Batch
 from ...ops.tensors import pad_rows, to_device
 
 PREFIX, WORD, PAIR = range(3)
@@ -32,10 +32,10 @@ class SpanReader:
     def __reduce__(self) -> tuple[Any, ...]:
         return SpanReader, ()
 
-    def __call__(self, encoder: Any, batch: Batch) -> tuple[Tensor, Tensor]:
+    def __call__(self, encoder: Any, ids: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
         """Each word's spans [B, words, kinds, T], and which words are real [B, words]."""
-        ids, lengths = batch.token_ids, batch.token_valid.sum(dim=1)
-        if ids.device.type == "cpu":
+        lengths = valid.sum(dim=1)
+        if ids.device.type == "cpu" and not torch.compiler.is_compiling():
             rows = zip(ids.tolist(), lengths.tolist(), strict=True)
             spans = pad_rows([self._read_alone(encoder, tuple(row[:n])) for row, n in rows])
         else:
@@ -57,8 +57,13 @@ class SpanReader:
 @torch.no_grad()
 @torch.inference_mode(False)  # a remembered tensor may next be used in training
 def _read(encoder: Any, ids: Tensor, lengths: Tensor) -> Tensor:
-    tower, words = encoder.text_model, max(1, ids.shape[1] - 2)
-    sources, positions, visible, ends = (to_device(each, ids.device) for each in _layout(words))
+    tower, words = encoder.text_model, torch.sym_max(1, ids.shape[1] - 2)
+    longest = _layout(encoder.config.max_position_embeddings - 2)
+    sources, positions, visible, ends = (to_device(each, ids.device) for each in longest)
+    # A shorter phrase's tree is the start of that one: from the third on, a word adds six places.
+    kept = torch.arange(torch.sym_max(3, 6 * words - 5), device=ids.device)
+    sources, positions, visible = sources[kept], positions[kept], visible[kept][:, kept]
+    ends = ends[torch.arange(words, device=ids.device)]
     end_tokens = ids.gather(1, lengths.unsqueeze(1) - 1)
     packed = torch.cat([ids, end_tokens], dim=1)[:, sources]
     tokens = tower.embeddings(input_ids=packed, position_ids=positions.unsqueeze(0))
@@ -74,8 +79,7 @@ def _read(encoder: Any, ids: Tensor, lengths: Tensor) -> Tensor:
 
 
 @lru_cache
-@torch.inference_mode(False)
-def _layout(words: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _layout(words: int) -> list[np.ndarray]:
     """Packs the spans as a tree, in which those that start alike share their tokens.
 
     Gives each place's token and position, the places that it sees, and where each span ends.
@@ -94,4 +98,4 @@ def _layout(words: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     ]
     visible = [[path[: len(other)] == other for other in places] for path in places]
     sources, positions = [path[-1] for path in places], [len(path) - 1 for path in places]
-    return torch.tensor(sources), torch.tensor(positions), torch.tensor(visible), torch.tensor(ends)
+    return [np.array(each) for each in (sources, positions, visible, ends)]

@@ -24,7 +24,7 @@ def box_voting(votes: Tensor, scores: Tensor, valid: Tensor) -> Tensor:
         shares = scores.masked_fill(~valid, -torch.inf).softmax(dim=-1)
         support = (AGREEMENT_SLOPE * (overlap - 0.5)).sigmoid() * shares.unsqueeze(1)
         winner = support.sum(dim=-1).masked_fill(~valid, 0).argmax(dim=-1)
-        winner_support = support.take_along_dim(winner[:, None, None], dim=1)
+        winner_support = support.gather(1, winner[:, None, None].expand_as(support[:, :1]))
         return boxes.xyxy_to_cxcywh(
             (winner_support @ corners).squeeze(1) / winner_support.sum(dim=-1)
         )

@@ -43,7 +43,7 @@ def _one_pass(
     owners = [row // per_picture for row in range(size)]
     pools = (photos[chosen[owner]].phrases for owner in owners)
     phrases = [pool[row % len(pool)] for row, pool in enumerate(pools)]
-    batch = prepare.batch([frames[n] for n in chosen], owners, phrases)
+    batch = prepare.cut(prepare.batch([frames[n] for n in chosen], owners, phrases))
     return [Pass(batch, torch.tensor([BOX] * size), torch.full((size,), 0.3), [size])]
 
 

@@ -22,7 +22,7 @@ from stages.settings.full import Settings
 from stages.training.data.absences import DERIVED, NONE, AbsencePlan
 from stages.training.data.plan import EpochPlan, divide, draw_scale
 from stages.training.data.true_objects import true_objects
-from stages.training.data.undecoded import UndecodedBatch, UndecodedPicture, decoded
+from stages.training.data.undecoded import UndecodedPicture, decoded
 
 STEP_DRAWS, PICTURE_DRAWS, PHRASE_DRAWS = 1, 2, 3  # keep the kinds of random draw apart
 
@@ -45,7 +45,9 @@ class Pass:
     def pin_memory(self) -> "Pass":
         target, ratio = self.target_xyxy.pin_memory(), self.box_ratio.pin_memory()
         truth = self.true_boxes and TrueBoxes(*(each.pin_memory() for each in self.true_boxes))
-        return Pass(self.batch.pin_memory(), target, ratio, self.counts, truth, self.objects)
+        return Pass(
+            self.batch.map(Tensor.pin_memory), target, ratio, self.counts, truth, self.objects
+        )
 
 
 class _Read(NamedTuple):
@@ -102,9 +104,7 @@ class EpochReader:
         batch = self.preprocessor.batch(pictures, owners, phrases)
         if self.decode:
             # Decoding comes last, as it would evict the bookkeeping above from the CPU's caches.
-            batch = replace(batch, pictures=[decoded(picture) for picture in pictures])
-        else:
-            batch = UndecodedBatch(pictures, owners, batch.token_ids, batch.token_valid)
+            batch = self.preprocessor.cut(replace(batch, pictures=list(map(decoded, pictures))))
         truth = None
         if self.absences:
             own = [row.boxes[1:] for row in rows]

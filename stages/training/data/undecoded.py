@@ -1,11 +1,10 @@
 """Pictures that are still JPEGs, so that one which the frozen cache holds is never decoded."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
-from model.inputs import Batch, Frame, Picture
+from model.inputs import Frame, Picture
 from model.preprocessing import resized
 from pipeline.shards.decoding import decode_sample
 
@@ -19,12 +18,6 @@ class UndecodedPicture(Picture):
     @classmethod
     def of(cls, jpeg: bytes, frame: Frame) -> "UndecodedPicture":
         return cls(torch.empty(3, 0, 0, dtype=torch.uint8), frame, jpeg)
-
-
-class UndecodedBatch(Batch):
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A plain Batch would send only its pictures' pixels and frames."""
-        return UndecodedBatch, (self.pictures, self.owners, self.token_ids, self.token_valid)
 
 
 def decoded(picture: Picture) -> Picture:
