@@ -9,12 +9,14 @@ stages:
     outs:
       - .derived/inputs/annotations: &link {cache: false, persist: true}
       - .derived/inputs/images: *link
+      - .derived/inputs/shards: *link
       - .derived/inputs/data-probe: *link
 
   check_model:
     cmd: python -m stages.check_model
     deps:
       - .derived/inputs/annotations
+      - .derived/inputs/shards
       - model
       - pipeline
       - stages/common
@@ -99,6 +101,7 @@ stages:
       - .derived/inputs/vision_weights
       - .derived/inputs/vision_encoder
       - .derived/inputs/text_encoder
+      - .derived/inputs/shards
       - data/shards
       - model
       - pipeline/common
@@ -115,8 +118,9 @@ stages:
 
   evaluate:
     cmd: python -m stages.runtime.launch stages.evaluate
-    deps: [results/model, data/shards, model, pipeline/common, pipeline/augment, pipeline/shards,
-           stages/common, stages/settings, stages/runtime, stages/scoring, stages/evaluate.py]
+    deps: [results/model, .derived/inputs/shards, data/shards, model, pipeline/common,
+           pipeline/augment, pipeline/shards, stages/common, stages/settings, stages/runtime,
+           stages/scoring, stages/evaluate.py]
     params: [evaluate]
     outs: [results/predictions]
     metrics: [results/metrics.json]
@@ -124,9 +128,9 @@ stages:
   report:
     cmd: python -m stages.report
     deps: [results/model, results/curves, results/metrics.json, results/predictions,
-           results/training-predictions.jsonl, data/shards, model, model/explain.py,
-           pipeline/common, pipeline/augment, pipeline/shards, stages/common, stages/settings,
-           stages/presets, stages/scoring, stages/reporting, stages/report.py]
+           results/training-predictions.jsonl, .derived/inputs/shards, data/shards, model,
+           model/explain.py, pipeline/common, pipeline/augment, pipeline/shards, stages/common,
+           stages/settings, stages/presets, stages/scoring, stages/reporting, stages/report.py]
     params: [evaluate]
     outs: [results/report]
     plots:

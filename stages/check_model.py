@@ -11,6 +11,7 @@ from stages.training.checkpoints.continuing import check_resume_from, has_starte
 from stages.training.logging.trackers import check_trackers
 from stages.training.preflight.forecast import forecast_device, forecast_encoders, forecast_storage
 from stages.training.preflight.held_out_only import check_has_model_to_score
+from stages.training.preflight.shards import check_shards
 from stages.training.setup import check_model
 from stages.training.validation.selection import check_select_on
 
@@ -19,7 +20,10 @@ def main() -> None:
     note_if_behind(Path())
     settings = load_settings()
     link_inputs(settings.model_files(), "model-probe")
-    check_select_on(settings.train.select_on, settings.data)
+    if settings.data.brings_shards:
+        check_shards(settings)
+    else:
+        check_select_on(settings.train.select_on, settings.data)
     check_trackers(settings.run.trackers)
     data = estimate_data_space(settings)
     if data and data.footprint.held_out_pictures and not data.footprint.training_pictures:

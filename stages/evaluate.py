@@ -1,13 +1,14 @@
 """Stage `evaluate`: results/model and the held-out shards in; scores and predictions out."""
 
 from stages.common.errors import run_stage
-from stages.common.paths import METRICS, MODEL, SHARDS
+from stages.common.paths import METRICS, MODEL
 from stages.scoring.evaluation import evaluate, write_results
 from stages.settings.full import load_settings
 
 
 def main() -> None:
-    if scored := evaluate(MODEL, SHARDS, load_settings()):
+    settings = load_settings()
+    if scored := evaluate(MODEL, settings.mix(), settings):
         write_results(METRICS.parent, *scored)
 
 

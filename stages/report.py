@@ -8,7 +8,8 @@ from stages.settings.full import load_settings
 
 
 def main() -> None:
-    print(f"Wrote {build_report(Path(), load_settings().evaluate)}")
+    settings = load_settings()
+    print(f"Wrote {build_report(Path(), settings.mix(), settings.evaluate)}")
 
 
 if __name__ == "__main__":

@@ -7,10 +7,10 @@ import torch
 from accelerate.utils import broadcast_object_list
 from filelock import FileLock
 
-from pipeline.shards.manifest import TRAIN, read_manifest
+from pipeline.shards.manifest import TRAIN
 from stages.common.errors import run_stage
 from stages.common.inputs import link_inputs
-from stages.common.paths import DERIVED, SHARDS
+from stages.common.paths import DERIVED
 from stages.runtime.devices import describe_device
 from stages.runtime.memory import TRAINING_ADVICE
 from stages.runtime.processes import accelerated
@@ -25,16 +25,16 @@ from stages.training.preflight.held_out_only import export_starting_model
 
 def main() -> None:
     settings = load_settings()
-    manifest = read_manifest(SHARDS)
+    mix = settings.mix()
     with ExitStack() as stack:
         set_up = accelerated(settings.train.precision, TRAINING_ADVICE)
         accelerator, precision = stack.enter_context(set_up)
         is_main, processes = accelerator.is_main_process, accelerator.num_processes
-        if TRAIN not in manifest["splits"]:
+        if TRAIN not in mix.splits:
             if is_main:
                 export_starting_model(settings)
             return
-        identity = run_identity(settings, processes, precision) if is_main else {}
+        identity = run_identity(settings, mix.sha256, processes, precision) if is_main else {}
         (folder,) = broadcast_object_list([run_folder(identity)])
         hold(FileLock(DERIVED / "train.lock"), "this workspace", accelerator, stack)
         hold(folder.lock(), str(folder.name), accelerator, stack)
@@ -51,7 +51,7 @@ def main() -> None:
                 flush=True,
             )
         (checkpoint,) = broadcast_object_list([checkpoint])
-        run_training(settings, manifest, accelerator, precision, folder, checkpoint)
+        run_training(settings, mix, accelerator, precision, folder, checkpoint)
 
 
 if __name__ == "__main__":

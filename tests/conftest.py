@@ -1,4 +1,5 @@
 import os
+import uuid
 
 import pytest
 from filelock import FileLock
@@ -12,6 +13,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"trained", "shared_data"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """No test reads what another has fetched, nor fills the user's cache."""
+    monkeypatch.setenv("TOBVG_CACHE", str(tmp_path_factory.getbasetemp() / uuid.uuid4().hex))
 
 
 @pytest.fixture(scope="session")

@@ -12,8 +12,11 @@ SOURCES = Components(
     f"{__name__.rsplit('.', 2)[0]}.sources", Path(__file__).resolve().parents[1] / "sources"
 )
 
+READY_SHARDS = "shards"  # the source that reads no labels
 # The `id_space` of pictures that come with no ids, and so get one from their bytes.
 CONTENT_IDS = "custom"
+# Those in which an id names the same photo everywhere, also in a recompressed copy.
+BENCHMARK_IDS = ("coco", "flickr30k", "referit")
 # The sources of sentences, by whether their files also list each picture's other objects.
 WITH_OBJECTS, WITH_SENTENCES_ALONE = ("refer",), ("demo", "hub", "flickr30k", "transvg")
 
@@ -21,6 +24,11 @@ BoxUnit = Literal["pixels", "percent", "fraction", "per_mille"]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 Dataset = Literal["refcoco", "refcoco+", "refcocog", "refcocog-google", "referit", "flickr30k"]
 Location = Annotated[Path, Field(strict=False)]
+
+
+class WeightedShards(Section):
+    path: str  # a folder or a URL
+    weight: Annotated[float, Field(gt=0)] = 1.0
 
 
 class DataConfig(Section):
@@ -40,12 +48,25 @@ class DataConfig(Section):
     exhaustive: bool | None = None
     # Whether to write expressions from the boxes. None does so for class names.
     generated: bool | None = None
+    # For the source `shards`. None of them means the workspace's own.
+    shards: list[WeightedShards] = Field(default=[])
+
+    @property
+    def brings_shards(self) -> bool:
+        """If so, the data stages have nothing to do."""
+        return self.source == READY_SHARDS
+
+    @field_validator("shards", mode="before")
+    @classmethod
+    def _listed_with_weights(cls, shards: object) -> object:
+        listed = shards if isinstance(shards, list) else [] if shards is None else [shards]
+        return [{"path": each} if isinstance(each, str) else each for each in listed]
 
     @field_validator("source")
     @classmethod
     def _is_a_module(cls, source: str) -> str:
-        if source not in SOURCES.names():
-            raise ValueError(not_a_choice(source, SOURCES.names()))
+        if source not in (choices := [*SOURCES.names(), READY_SHARDS]):
+            raise ValueError(not_a_choice(source, choices))
         return source
 
     @field_validator("datasets")
@@ -57,6 +78,8 @@ class DataConfig(Section):
 
     @model_validator(mode="after")
     def _benchmark_is_named(self) -> Self:
+        if self.shards and not self.brings_shards:
+            raise ValueError(f"data.shards is read only if data.source is {READY_SHARDS}")
         if self.source in ("refer", "hub") and not self.datasets:
             raise ValueError(f"data.datasets is empty, and source {self.source} needs one")
         if self.exhaustive is not None and self.source in (*WITH_OBJECTS, *WITH_SENTENCES_ALONE):

@@ -82,12 +82,14 @@ class LandmarkIndex:
         return list(rows[np.argsort(-votes, kind="stable")[: (votes > 1).sum()]].tolist())
 
     def has_scene_of(self, query: bytes) -> bool:
-        """Whether the landmarks alone take a picture here for a shot of `query`'s scene."""
-        return any(
-            each.pairs >= SURE_PAIRS and each.spread >= SURE_SPREAD
-            for row in self.near(query, wide=True)[:SURE_CANDIDATES]
-            for each in alignments(query, self._landmarks[row])
-        )
+        return next(self.shots_of(query), None) is not None
+
+    def shots_of(self, query: bytes) -> Iterator[int]:
+        """The pictures here that the landmarks alone take for shots of `query`'s scene."""
+        for row in self.near(query, wide=True)[:SURE_CANDIDATES]:
+            found = alignments(query, self._landmarks[row])
+            if any(each.pairs >= SURE_PAIRS and each.spread >= SURE_SPREAD for each in found):
+                yield row
 
 
 def _words_and_checks(landmarks: bytes) -> tuple[np.ndarray, np.ndarray]:

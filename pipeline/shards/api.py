@@ -1,15 +1,17 @@
 """`open_shards`, the entry point for other people's training loops."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from .files import Root
+from .cache import DEFAULT_GB
 
 if TYPE_CHECKING:
     from .expressions import ExpressionStream
+    from .mix import Roots
 
 
 def open_shards(
-    root: Root,
+    root: "Roots",
     split: str,
     *,
     view: int | None = None,
@@ -21,15 +23,20 @@ def open_shards(
     equal_ranks: bool | None = None,
     all_boxes: bool = False,
     generated: bool = False,
+    filter: Mapping[str, Any] | None = None,
+    small_boxes: float = 0.0,
+    cache_gb: float = DEFAULT_GB,
 ) -> "ExpressionStream":
     """Every expression of a split once, as a dict with image, text, bbox_xyxy, box_ratio and ids.
 
     The result works in a plain loop and as the dataset of a torch DataLoader, whose workers and
     torch.distributed ranks each get their own part. In shards with masks, `mask` is pycocotools'
-    RLE, or None.
+    RLE, or None. `state_dict` and `load_state_dict` resume within an epoch.
 
     Args:
         root: The folder that holds manifest.json, or its fsspec URL, such as "s3://bucket/shards".
+            A list mixes several. So does a dict, whose values say how often an epoch uses each
+            training expression.
         split: "train", or a held-out split such as "refcoco-val".
         view: A stored view. Unless set, each epoch reads the next, starting with the original.
         shuffle: Unless set, only "train" is shuffled. The order depends on `seed` and `epoch`.
@@ -42,6 +49,9 @@ def open_shards(
         generated: Also yield the expressions that were written from class boxes and, with
             `all_boxes`, the absences that exhaustive labels imply. Each sample then has a `kind`,
             which is "labelled" for the others.
+        filter: Keeps only some expressions. Its keys are those of `train.filter`.
+        small_boxes: Draws an expression with a chance of `box_ratio ** -small_boxes`, from 0 to 1.
+        cache_gb: The size of the cache for shards behind a URL. 0 turns it off.
     """
     # Imported late, as webdataset loads torch where that is installed.
     from .expressions import ExpressionStream
@@ -58,4 +68,7 @@ def open_shards(
         equal_ranks=equal_ranks,
         all_boxes=all_boxes,
         generated=generated,
+        wanted=filter or {},
+        small_boxes=small_boxes,
+        cache_gb=cache_gb,
     )

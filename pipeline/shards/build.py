@@ -25,6 +25,7 @@ from ..index.table import read_index, read_objects, read_summary
 from ..photos.store import PhotoStore
 from .card import render_card
 from .describing import MOST_ABSENCES
+from .indexes import write_indexes
 from .manifest import COUNTS, FORMAT_REDUCED, FORMAT_UNSCALED, MANIFEST
 from .plan import ShardPlan, plan_reductions, plan_shards
 from .samples import SampleMaker
@@ -78,6 +79,7 @@ def build_shards(
             "box_ratio_edges": list(RATIO_EDGES),
             "splits": _describe_splits(plans, written),
         }
+        write_indexes(folder, manifest)
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
         (folder / CARD).write_text(render_card(manifest), encoding="utf-8")
     return manifest

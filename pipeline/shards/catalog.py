@@ -1,71 +1,89 @@
-"""Random access to one view of local shards, for a trainer that forms its own batches."""
+"""Random access to one view of a split, for a trainer that forms its own batches."""
 
-import hashlib
-import io
 import json
-import tarfile
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from ..common.errors import DataError
 from ..common.masks import MASK_KEYS
-from .files import check_counts, check_present, read_shard
+from .files import ListedFile
 from .generated import with_generated
-from .manifest import list_shards, read_manifest
-from .targets import true_boxes
+from .indexes import ABSENT, checksum, read_index, scan_shard
+from .sets import ShardSet
 
-ABSENT = -1  # an absence's `ref`. Its `sentence` is a place in the record's `absent`.
+# `set`, `shard`, `sample` and `label` are places in the catalog. indexes.py explains the rest.
 SAMPLE = np.dtype(
     [
         ("image_id", np.int64),
         ("picture_hash", "S16"),
         ("width", np.int32),
         ("height", np.int32),
+        ("set", np.int32),
         ("shard", np.int32),
-        ("jpeg", np.int64, 2),  # offset and size
+        ("jpeg", np.int64, 2),
         ("json", np.int64, 2),
+        ("crc", np.uint32),
     ]
 )
 EXPRESSION = np.dtype(
     [
         ("sample", np.int32),
+        ("label", np.int32),
         ("ref", np.int32),
         ("sentence", np.int32),
         ("object", np.uint64),
-        ("box", np.float32, 4),  # the enclosing one, as fractions; NaN for an absence
-        ("boxes", np.int32),  # how many
+        ("box", np.float32, 4),
+        ("boxes", np.int32),
+        ("box_ratio", np.float32),
         ("generated", bool),
     ]
 )
+LABELS = ["dataset", "category", "text"]
 
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
     """Where every sample and expression of a view lies. It holds no open file."""
 
-    paths: tuple[Path, ...]
+    sets: Sequence[ShardSet]
+    shards: Sequence[ListedFile]
     samples: np.ndarray
     expressions: np.ndarray  # those that have a box
     absences: np.ndarray
     generated: bool = False  # what was written from class boxes counts among them
+    labels: pa.Table = field(default=None)
+    fingerprints: pa.ChunkedArray = field(default=None)  # by sample, where view 0 stores them
 
     @cached_property
     def queries(self) -> np.ndarray:
         """The expressions and then the absences."""
         return np.concatenate([self.expressions, self.absences])
 
+    def label(self, name: str, queries: np.ndarray) -> pa.ChunkedArray:
+        """One of LABELS, for these entries of `queries`."""
+        return self.labels[name].take(queries["label"])
+
+    def samples_of(self, rows: np.ndarray, name: str) -> np.ndarray:
+        """A field of `samples`, for each of these rows of `queries`."""
+        return np.asarray(self.samples[name][self.queries["sample"][rows]])
+
     def load(self, sample: int) -> tuple[bytes, dict[str, Any]]:
         """The JPEG bytes and the JSON of one row of `samples`."""
         row = self.samples[sample]
-        parts = []
-        with self.paths[row["shard"]].open("rb") as file:
-            for offset, size in (row["jpeg"], row["json"]):
-                file.seek(offset)
-                parts.append(file.read(size))
-        record = json.loads(parts[1])
+        shard, spans = self.shards[row["shard"]], [row["jpeg"].tolist(), row["json"].tolist()]
+        parts = shard.read_at_hand(spans)
+        if not parts or checksum(parts) != row["crc"]:
+            whole = shard.read()  # which fetches it, or says what is wrong with it
+            parts = [whole[offset : offset + size] for offset, size in spans]
+            if checksum(parts) != row["crc"]:
+                raise DataError(f"{shard} is not as its index says. Build the shards again.")
+        record = self.sets[row["set"]].renaming.record(json.loads(parts[1]))
         return parts[0], with_generated(record) if self.generated else record
 
     def load_queries(self, rows: np.ndarray) -> tuple[bytes, dict[str, Any]]:
@@ -87,55 +105,67 @@ class Catalog:
         return jpeg, record
 
 
-def read_catalog(root: Path, split: str, view: int, generated: bool = False) -> Catalog:
-    """One pass over a view's shards, which checks each against the manifest."""
-    shards = list_shards(read_manifest(root), split, view)
-    check_present(root, shards)
-    samples, queries = [], []
-    first_sample = 0
-    for number, shard in enumerate(shards):
-        shard_samples, shard_queries = _scan(read_shard(root, shard), number)
-        labelled = shard_queries[~shard_queries["generated"]]
-        absences = int(np.sum(labelled["ref"] == ABSENT))
-        check_counts(root, shard, len(shard_samples), len(labelled) - absences, absences)
-        shard_queries["sample"] += first_sample
-        first_sample += len(shard_samples)
-        samples.append(shard_samples)
-        queries.append(shard_queries)
-    paths = tuple(Path(root).absolute() / shard["path"] for shard in shards)
-    rows = np.concatenate(queries)
-    rows = rows[generated | ~rows["generated"]]
-    absent = rows["ref"] == ABSENT
-    return Catalog(paths, np.concatenate(samples), rows[~absent], rows[absent], generated)
-
-
-def _scan(data: bytes, shard: int) -> tuple[np.ndarray, np.ndarray]:
-    with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as tar:
-        spans = {member.name: (member.offset_data, member.size) for member in tar}
-    samples: list[tuple[Any, ...]] = []
-    queries = []
-    for name, (offset, size) in spans.items():
-        if not name.endswith(".json"):
+def make_catalog(
+    sets: Sequence[ShardSet],
+    split: str,
+    view: int = 0,
+    generated: bool = False,
+    without: Collection[int] = (),
+) -> Catalog:
+    """From the indexes of the sets that have the split, less the labels of the ids `without`."""
+    shards, owners, tables = [], [], []
+    for number, each in enumerate(sets):
+        if split not in each.splits:
             continue
-        record = with_generated(json.loads(data[offset : offset + size]))
-        width, height = record["width"], record["height"]
-        for ref_index, ref in enumerate(record["refs"]):
-            x1, y1, x2, y2 = ref["bbox_xyxy"]
-            box = (x1 / width, y1 / height, x2 / width, y2 / height)
-            target = (_hash_object(ref["dataset"], ref["ref_id"]), box, len(true_boxes(ref)))
-            for sentence_index in range(len(ref["sentences"])):
-                queries.append((len(samples), ref_index, sentence_index, *target, "kind" in ref))
-        for place, absence in enumerate(record.get("absent", ())):
-            identity = _hash_object(absence["dataset"], f"absent/{absence['id']}")
-            nothing = (identity, (np.nan,) * 4, 0)
-            queries.append((len(samples), ABSENT, place, *nothing, "kind" in absence))
-        jpeg = spans[name.removesuffix(".json") + ".jpg"]
-        samples.append(
-            (record["image_id"], record["picture_hash"], width, height, shard, jpeg, (offset, size))
-        )
-    return np.array(samples, SAMPLE), np.array(queries, EXPRESSION)
+        indexed = {k: v for file in each.indexes(split, view) for k, v in read_index(file).items()}
+        for shard in each.shards(split, view):
+            shards.append(shard)
+            owners.append(number)
+            tables.append(indexed.get(shard.entry["sha256"]) or scan_shard(shard))
+    table = pa.concat_tables(tables)
+    samples = _as_records(table, SAMPLE)
+    samples["shard"] = np.repeat(range(len(tables)), [len(each) for each in tables])
+    samples["set"] = np.array(owners)[samples["shard"]]
+    flat = pa.Table.from_struct_array(pc.list_flatten(table["queries"]))
+    queries = _as_records(flat, EXPRESSION)
+    queries["label"] = np.arange(len(queries))
+    queries["sample"] = pc.list_parent_indices(table["queries"]).to_numpy()
+    _check_counts(shards, samples, queries[~queries["generated"]])
+    labels = flat.select(LABELS)
+    for number in set(owners) - {0}:
+        labels = _rename(number, sets[number], samples, queries, labels)
+    dropped = np.isin(samples["image_id"], list(without))[queries["sample"]]
+    queries = queries[(generated | ~queries["generated"]) & ~dropped]
+    absent = queries["ref"] == ABSENT
+    kept = (queries[~absent], queries[absent])
+    return Catalog(sets, shards, samples, *kept, generated, labels, table["fingerprint"])
 
 
-def _hash_object(dataset: str, name: int | str) -> int:
-    digest = hashlib.sha256(f"{dataset}/{name}".encode()).digest()
-    return int.from_bytes(digest[:8])
+def _as_records(table: pa.Table, kind: np.dtype) -> np.ndarray:
+    records = np.zeros(len(table), kind)
+    for name in set(kind.names or ()) & set(table.column_names) - {"shard"}:
+        values = pc.list_flatten(table[name]) if kind[name].shape else table[name]
+        records[name] = values.to_numpy().reshape(records[name].shape)
+    return records
+
+
+def _check_counts(shards: list[ListedFile], samples: np.ndarray, labelled: np.ndarray) -> None:
+    absent, places = labelled["ref"] == ABSENT, samples["shard"][labelled["sample"]]
+    counted = (samples["shard"], places[~absent], places[absent])
+    counts = (np.bincount(each, minlength=len(shards)).tolist() for each in counted)
+    for shard, *own in zip(shards, *counts, strict=True):
+        shard.check_counts(*own)
+
+
+def _rename(
+    number: int, own: ShardSet, samples: np.ndarray, queries: np.ndarray, labels: pa.Table
+) -> pa.Table:
+    """Applies a set's renaming to its part of the arrays, and returns the labels."""
+    is_own, ids = samples["set"] == number, own.renaming.image_ids
+    samples["image_id"][is_own] = [ids.get(n, n) for n in samples["image_id"][is_own].tolist()]
+    is_own = is_own[queries["sample"]]
+    queries["object"][is_own] += np.uint64(number)
+    datasets = labels["dataset"]
+    for old, new in own.renaming.datasets.items():
+        datasets = pc.if_else(pc.and_(pc.equal(labels["dataset"], old), is_own), new, datasets)
+    return labels.set_column(LABELS.index("dataset"), "dataset", datasets)

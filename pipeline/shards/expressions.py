@@ -1,28 +1,23 @@
 """The dataset that `open_shards` returns."""
 
 import ctypes
-import io
 import multiprocessing.context
 import multiprocessing.sharedctypes
-import random
 import sys
-from collections.abc import Iterator
-from copy import deepcopy
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from PIL import Image
+from pydantic import ValidationError
 from webdataset.pytorch import IterableDataset  # torch's, or a stand-in where there is no torch
 
 from ..common.errors import DataError
-from ..common.masks import MASK_KEYS, masks_of
-from .files import Root, check_present, is_url
-from .generated import GENERATED, with_generated
-from .manifest import COUNTS, TRAIN, count_views, has_masks, list_shards, read_manifest
-from .stream import overlaps, read_samples, share
-from .targets import all_targets
-
-NESTED = ("refs", "absent", "sentences", "boxes_xyxy", GENERATED, *MASK_KEYS)
+from ..common.schema import describe_faults
+from .cache import ShardCache
+from .filters import Filter
+from .manifest import TRAIN, check_view
+from .mix import Mix, Roots
+from .passes import Passes
+from .stream import share
 
 
 class ExpressionStream(IterableDataset):
@@ -30,7 +25,7 @@ class ExpressionStream(IterableDataset):
 
     def __init__(
         self,
-        root: Root,
+        root: Roots,
         split: str,
         *,
         view: int | None,
@@ -42,45 +37,63 @@ class ExpressionStream(IterableDataset):
         equal_ranks: bool | None,
         all_boxes: bool,
         generated: bool,
+        wanted: Mapping[str, Any],
+        small_boxes: float,
+        cache_gb: float,
     ) -> None:
         if (rank is None) != (world_size is None):
             raise DataError("Give both rank and world_size, or neither.")
-        self.root = root if is_url(root) else Path(root).absolute()
-        self.manifest = read_manifest(root)
-        self.split = split
-        self.view = view
-        self.shuffle = split == TRAIN if shuffle is None else shuffle
-        self.seed = seed
-        self.equal_ranks = equal_ranks
-        self.all_boxes = all_boxes
-        self._has_masks = has_masks(self.manifest)
-        self.generated = generated
-        units = [("expressions", "absences"), *([COUNTS] if generated else [])]
-        self._units = [unit for each in units for unit in each[: 1 + all_boxes]]
+        if not 0 <= small_boxes <= 1:
+            raise DataError(f"small_boxes is {small_boxes}, but must be from 0 to 1.")
+        try:
+            chosen = Filter.model_validate(dict(wanted))
+        except ValidationError as error:
+            raise DataError("\n".join(describe_faults(Filter, error, "filter"))) from None
+        mix = Mix(root, ShardCache(cache_gb) if cache_gb else None)
+        check_view(mix.manifest, split, view or 0)
+        shuffle = split == TRAIN if shuffle is None else shuffle
+        generated = generated or bool(chosen.generated)
+        self.manifest, self.split, self.equal_ranks = mix.manifest, split, equal_ranks
+        self._passes = Passes(
+            mix, split, view, shuffle, seed, all_boxes, generated, chosen, small_boxes
+        )
+        self._total = self._passes.count(epoch)
         self._place = None if rank is None or world_size is None else (rank, world_size)
         self._parents_group: tuple[int, int] | None = None
         # In shared memory, so that set_epoch reaches a DataLoader's persistent workers.
         self._epoch = multiprocessing.sharedctypes.RawValue(ctypes.c_int64, epoch)
-        check_present(root, self._shards(epoch))
+        self._progress: dict[str, int] | None = None  # of the latest pass
+        self._to_resume: str | None = None  # the stream that a loaded state is of
         self._rank_positions()
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the order, and unless `view` was given the view, of the passes that follow."""
         self._epoch.value = epoch
+        if self._progress and self._progress["epoch"] != epoch:
+            self._progress = self._to_resume = None
+
+    def state_dict(self) -> dict[str, Any]:
+        """How far this process has come. Each of a loader's workers has its own."""
+        progress = self._progress or {"epoch": self._epoch.value, "yielded": 0}
+        return progress | {"stream": self._identity()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The next pass is the rest of that one. It reads no shard that was finished."""
+        self._check_is_ours(state["stream"])
+        self._progress = {key: state[key] for key in ("epoch", "yielded")}
+        self._to_resume = state["stream"]
 
     def __len__(self) -> int:
         """The number of expressions that this rank gets, over all of its workers."""
         return len(self._rank_positions())
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        epoch = self._epoch.value
-        shards = self._shards(epoch)
-        check_present(self.root, shards)
-        if self.shuffle:
-            random.Random(f"{self.seed}/{epoch}").shuffle(shards)
-        positions = share(self._rank_positions(), *_loader_worker())
-        for shard, part in overlaps(shards, self._units, positions):
-            yield from self._read(shard, part, epoch)
+        if self._progress and self._to_resume:
+            self._check_is_ours(self._to_resume)  # A plain DataLoader copies it to its workers.
+        else:
+            self._progress = {"epoch": self._epoch.value, "yielded": 0}
+        self._to_resume = None
+        return self._counted(self._progress)
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker has no process group to ask, and only it can take shared memory along.
@@ -94,46 +107,32 @@ class ExpressionStream(IterableDataset):
         if isinstance(state["_epoch"], int):
             self._epoch = multiprocessing.sharedctypes.RawValue(ctypes.c_int64, state["_epoch"])
 
-    def _shards(self, epoch: int) -> list[dict[str, Any]]:
-        view = epoch % count_views(self.manifest, self.split) if self.view is None else self.view
-        return list_shards(self.manifest, self.split, view)
+    def _counted(self, progress: dict[str, int]) -> Iterator[dict[str, Any]]:
+        positions = self._positions()[progress["yielded"] :]
+        for sample in self._passes.read(progress["epoch"], positions):
+            progress["yielded"] += 1
+            yield sample
+
+    def _identity(self) -> str:
+        positions = self._positions()
+        return f"{self._passes.digest()}, expressions {positions.start} to {positions.stop}"
+
+    def _check_is_ours(self, identity: str) -> None:
+        if identity != self._identity():
+            raise DataError(
+                "This state is of other shards or arguments, or of another rank or worker. With "
+                "workers, save and load the state of torchdata's StatefulDataLoader."
+            )
+
+    def _positions(self) -> range:
+        return share(self._rank_positions(), *_loader_worker())
 
     def _rank_positions(self) -> range:
         group = _process_group() or self._parents_group
         rank, world_size = self._place or group or (0, 1)
-        total: int = sum(self.manifest["splits"][self.split].get(unit, 0) for unit in self._units)
         equal = group and self.split == TRAIN if self.equal_ranks is None else self.equal_ranks
-        if equal and world_size > 0:
-            total -= total % world_size
-        return share(range(total), rank, world_size)
-
-    def _read(self, shard: dict[str, Any], part: slice, epoch: int) -> Iterator[dict[str, Any]]:
-        expressions = [
-            (jpeg, record, ref, sentence)
-            for jpeg, stored in read_samples(self.root, shard)
-            for record in [with_generated(stored) if self.generated else stored]
-            for ref in (all_targets(record) if self.all_boxes else record["refs"])
-            for sentence in ref["sentences"]
-        ]
-        if self.shuffle:
-            random.Random(f"{self.seed}/{epoch}/{shard['path']}").shuffle(expressions)
-        decoded_from = None
-        for jpeg, record, ref, sentence in expressions[part]:
-            if jpeg is not decoded_from:
-                image, decoded_from = Image.open(io.BytesIO(jpeg)), jpeg
-            fields = {k: v for k, v in (record | ref).items() if k not in NESTED}
-            # Copies, so that a caller who edits one sample in place does not spoil the next.
-            fields = {k: list(v) if isinstance(v, list) else v for k, v in fields.items()}
-            if self.all_boxes:
-                fields["boxes_xyxy"] = [list(box) for box in ref["boxes_xyxy"]]
-            if self.generated:
-                fields.setdefault("kind", "labelled")
-            if self._has_masks:
-                fields["mask"] = deepcopy(ref.get("mask"))
-                if self.all_boxes:
-                    fields["masks"] = deepcopy(masks_of(ref))
-            text = {"text": sentence["text"], "sentence_id": sentence["id"]}
-            yield {"image": image.copy(), **text, **fields}
+        spare = self._total % world_size if equal and world_size > 0 else 0
+        return share(range(self._total - spare), rank, world_size)
 
 
 def _process_group() -> tuple[int, int] | None:

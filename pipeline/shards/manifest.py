@@ -1,5 +1,6 @@
 """Reading and checking manifest.json."""
 
+import hashlib
 import json
 from collections import Counter
 from pathlib import PurePosixPath
@@ -21,16 +22,11 @@ LARGEST_MANIFEST = 2**27
 PLAIN_NAME = r"\w[\w+.-]*"  # of a split or dataset: exports name files after them
 
 
-class _Shard(BaseModel):
+class _File(BaseModel):
     model_config = ConfigDict(strict=True)
 
     path: str
     view: int = Field(ge=0)
-    samples: PositiveInt
-    expressions: int = Field(ge=0)
-    absences: int = Field(default=0, ge=0)
-    generated_expressions: int = Field(default=0, ge=0)
-    implied_absences: int = Field(default=0, ge=0)
     bytes: int = Field(gt=0, le=2**33)
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
 
@@ -42,6 +38,14 @@ class _Shard(BaseModel):
         return path
 
 
+class _Shard(_File):
+    samples: PositiveInt
+    expressions: int = Field(ge=0)
+    absences: int = Field(default=0, ge=0)
+    generated_expressions: int = Field(default=0, ge=0)
+    implied_absences: int = Field(default=0, ge=0)
+
+
 class _Split(BaseModel):
     model_config = ConfigDict(strict=True)
 
@@ -51,6 +55,7 @@ class _Split(BaseModel):
     masks: int = Field(default=0, ge=0)
     absences: int = Field(default=0, ge=0)
     shards: list[_Shard] = Field(min_length=1)
+    indexes: list[_File] = []
 
 
 class _Recipe(BaseModel):
@@ -69,6 +74,11 @@ class _Manifest(BaseModel):
 
 def read_manifest(root: Root) -> dict[str, Any]:
     """The manifest in this folder or at this URL, checked to be whole and of a known format."""
+    return read_manifest_and_hash(root)[0]
+
+
+def read_manifest_and_hash(root: Root) -> tuple[dict[str, Any], str]:
+    """The manifest holds every shard's SHA-256, so its own stands for the whole set."""
     place = locate(root, MANIFEST)
     content = read_file(root, MANIFEST, LARGEST_MANIFEST)
     try:
@@ -86,7 +96,7 @@ def read_manifest(root: Root) -> dict[str, Any]:
         raise DataError(f"{place} is not a shard manifest: {field}: {first['msg']}") from error
     for split in manifest["splits"]:
         _check_views_are_whole(manifest, split, place)
-    return manifest
+    return manifest, hashlib.sha256(content).hexdigest()
 
 
 def count_views(manifest: dict[str, Any], split: str) -> int:
@@ -103,11 +113,15 @@ def has_masks(manifest: dict[str, Any]) -> bool:
 
 
 def list_shards(manifest: dict[str, Any], split: str, view: int) -> list[dict[str, Any]]:
+    check_view(manifest, split, view)
+    return [shard for shard in manifest["splits"][split]["shards"] if shard["view"] == view]
+
+
+def check_view(manifest: dict[str, Any], split: str, view: int) -> None:
     views = count_views(manifest, split)
     if view not in range(views):
         stored = f"views 0 to {views - 1}" if views > 1 else "view 0"
         raise DataError(f"Split {split!r} has no view {view!r}, only {stored}.")
-    return [shard for shard in manifest["splits"][split]["shards"] if shard["view"] == view]
 
 
 def describe_counts(entry: dict[str, Any]) -> str:

@@ -1,44 +1,49 @@
-"""Streaming whole samples from a folder or URL."""
+"""Streaming whole samples, and dividing them among readers."""
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..common.errors import DataError
-from .files import Root, check_counts, check_present, read_shard
-from .manifest import list_shards, read_manifest
+from .files import ListedFile, Root
+from .manifest import TRAIN, check_view
+from .mix import Mix
+from .sets import Renaming
 
 Sample = tuple[bytes, dict[str, Any]]
 
 
 def open_samples(
-    root: Root, split: str, *, view: int = 0, rank: int = 0, world_size: int = 1
+    shards: Root | Mix, split: str, *, view: int = 0, rank: int = 0, world_size: int = 1
 ) -> Iterator[Sample]:
     """This rank's whole samples, as JPEG bytes and JSON, in stored order."""
-    shards = list_shards(read_manifest(root), split, view)
-    check_present(root, shards)
-    mine = share(range(sum(shard["samples"] for shard in shards)), rank, world_size)
+    mix = shards if isinstance(shards, Mix) else Mix(shards)
+    check_view(mix.manifest, split, view)
+    owned = [(s, each.renaming) for each in mix.sets_with(split) for s in each.shards(split, view)]
+    sizes = [shard.entry["samples"] for shard, _ in owned]
+    dropped = mix.dropped if split == TRAIN else ()
     return (
-        sample
-        for shard, part in overlaps(shards, ["samples"], mine)
-        for sample in read_samples(root, shard)[part]
+        (jpeg, record)
+        for number, part in overlaps(sizes, share(range(sum(sizes)), rank, world_size))
+        for jpeg, record in read_samples(*owned[number])[part]
+        if record["image_id"] not in dropped
     )
 
 
-def read_samples(root: Root, shard: dict[str, Any]) -> list[Sample]:
+def read_samples(shard: ListedFile, renaming: Renaming | None = None) -> list[Sample]:
     """The samples of one shard, checked against the manifest."""
     # Imported late, as webdataset loads torch where that is installed.
     from webdataset.tariterators import group_by_keys, tar_file_expander
 
-    source = {"url": shard["path"], "stream": io.BytesIO(read_shard(root, shard))}
+    source = {"url": shard.entry["path"], "stream": io.BytesIO(shard.read())}
     samples = [
-        (sample["jpg"], json.loads(sample["json"]))
+        (sample["jpg"], (renaming or Renaming()).record(json.loads(sample["json"])))
         for sample in group_by_keys(tar_file_expander([source]))
     ]
     expressions = sum(len(ref["sentences"]) for _, record in samples for ref in record["refs"])
     absences = sum(len(record.get("absent", ())) for _, record in samples)
-    check_counts(root, shard, len(samples), expressions, absences)
+    shard.check_counts(len(samples), expressions, absences)
     return samples
 
 
@@ -50,17 +55,14 @@ def share(positions: range, rank: int, world_size: int) -> range:
     return positions[size * rank // world_size : size * (rank + 1) // world_size]
 
 
-def overlaps(
-    shards: list[dict[str, Any]], units: list[str], positions: range
-) -> Iterator[tuple[dict[str, Any], slice]]:
-    """The shards in which a run of samples or expressions falls, with its part of each.
+def overlaps(sizes: Iterable[int], positions: range) -> Iterator[tuple[int, slice]]:
+    """The numbers of the shards, of these sizes, in which a run falls, with its part of each.
 
     Readers divide positions and not files, so there may be more readers than shards.
     """
     first = 0
-    for shard in shards:
-        size = sum(shard.get(unit, 0) for unit in units)
+    for number, size in enumerate(sizes):
         start, stop = max(positions.start - first, 0), min(positions.stop - first, size)
         if start < stop:
-            yield shard, slice(start, stop)
+            yield number, slice(start, stop)
         first += size

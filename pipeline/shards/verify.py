@@ -12,7 +12,7 @@ from ..common.errors import DataError
 from ..common.masks import decode_untrusted, mask_extent, mask_fields, masks_of, within_box
 from ..common.pictures import reduced_size
 from ..common.progress import progress
-from .files import Root, locate
+from .files import ListedFile, Root, locate
 from .generated import with_generated
 from .geometry import box_in_original
 from .manifest import COUNTS, count_views, list_shards, read_manifest
@@ -41,6 +41,11 @@ def verify_shards(root: Root) -> dict[str, Any]:
                 original = boxes
             elif boxes and original and not _same_boxes(boxes, original):
                 problems.append(f"{label} does not hold the expressions and boxes of view 0.")
+        for index in entry.get("indexes", ()):
+            try:
+                ListedFile(root, index).read()
+            except DataError as error:
+                problems.append(str(error))
     if len(problems) > PROBLEMS_SHOWN:
         problems[PROBLEMS_SHOWN:] = [f"... and {len(problems) - PROBLEMS_SHOWN} more."]
     if problems:
@@ -62,7 +67,7 @@ def _check_view(
     pictures = set()
     for shard in progress(shards, total=len(shards), label=label, unit="shard"):
         try:
-            for jpeg, record in read_samples(root, shard):
+            for jpeg, record in read_samples(ListedFile(root, shard)):
                 whole = with_generated(record)
                 if fault := _find_fault(jpeg, whole, shard["view"], max_side):
                     place = locate(root, shard["path"])

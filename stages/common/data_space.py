@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.common.disk import Need, size_on_disk
+from pipeline.common.user_cache import cache_folder
 from pipeline.sources.common.footprint import Footprint
 from pipeline.sources.common.source import load_source
-from pipeline.transfer.cache import cache_folder
 from stages.common import paths
 from stages.common.data_settings import DataSettings
 
@@ -23,6 +23,8 @@ class DataSpace(NamedTuple):
 
 def estimate_data_space(settings: DataSettings) -> DataSpace | None:
     """None for a source that gives no estimate."""
+    if settings.data.brings_shards:
+        return None
     footprint, shards = load_source(settings.located_data()).footprint(), settings.shards
     if footprint is None:
         return None

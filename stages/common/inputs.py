@@ -102,32 +102,32 @@ def link_inputs(paths: Mapping[str, Path | None], probe: str) -> None:
             check_input(key, path)
     linked = False
     for key, path in paths.items():
-        link = _vacated(LINKS / key.rpartition(".")[2])
+        place = vacated(LINKS / key.rpartition(".")[2])
         if path is None or path.parent == DESCRIPTIONS:
-            link.write_text("none\n")
+            place.write_text("none\n")
         else:
-            _link(link, user_path(path))
+            link(place, user_path(path))
             linked = True
     # `scp -r` and zip turn links into copies, which would hide later edits from DVC. It skips a
     # linked folder but not a copied one, so such a copy changes the probe and the check reruns.
-    folder = _vacated(LINKS / probe)
+    folder = vacated(LINKS / probe)
     folder.mkdir()
     (folder / "file").write_text("probe\n")
     if linked:
-        _link(folder / "link", Path("stages/common"))
+        link(folder / "link", Path("stages/common"))
 
 
-def _link(link: Path, target: Path) -> None:
+def link(place: Path, target: Path) -> None:
     """A relative target gets a relative link, which follows the workspace when that is moved."""
-    written = target if target.is_absolute() else os.path.relpath(target, link.parent.resolve())
+    written = target if target.is_absolute() else os.path.relpath(target, place.parent.resolve())
     try:
-        link.symlink_to(written, target_is_directory=target.is_dir())
+        place.symlink_to(written, target_is_directory=target.is_dir())
     except OSError as error:
         hint = " On Windows, turn on Developer Mode." if os.name == "nt" else ""
-        raise UsageError(f"cannot link {link} to your files: {error.strerror}.{hint}") from None
+        raise UsageError(f"cannot link {place} to your files: {error.strerror}.{hint}") from None
 
 
-def _vacated(path: Path) -> Path:
+def vacated(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)

@@ -66,7 +66,8 @@ def expand(name: str, current: dict[str, Any]) -> dict[str, Any]:
 
     A model preset sets every `model` and `loss` key: to its default, unless it says otherwise.
     """
-    expanded = model_defaults() if preset_kind(name) == "models" else {}
+    reset: dict[str, dict[str, Any]] = {"models": model_defaults(), "data": {"data.shards": []}}
+    expanded = reset.get(preset_kind(name), {})
     dataset = "".join(current.get("data.datasets") or ())  # a mix of datasets matches none
     for values in reversed(_lineage(name)):
         for key in ("about", "departs", "extends", "size", "views"):

@@ -5,9 +5,10 @@ from typing import Any
 
 from model.prediction.grounder import Grounder
 from pipeline.common.atomic import atomic_folder
-from pipeline.shards.manifest import TRAIN, read_manifest
+from pipeline.shards.manifest import TRAIN
+from pipeline.shards.mix import Mix
 from stages.common.params import flatten
-from stages.common.paths import MODEL, SHARDS
+from stages.common.paths import MODEL
 from stages.reporting import charts
 from stages.reporting.breakdown import breakdowns, target_thickness
 from stages.reporting.diagnosis import diagnose
@@ -28,12 +29,11 @@ PLOTS = Path("results/plots")
 TRAINING_PICTURES = 20  # to choose examples from, where no box was scored
 
 
-def build_report(workspace: Path, evaluate: Evaluate) -> Path:
+def build_report(workspace: Path, shards: Mix, evaluate: Evaluate) -> Path:
     """Write the page, its figures and the files for `dvc plots`; return the page's path."""
     results = read_results(workspace)
     splits, boxed = results.splits, with_boxes(results.lines)
-    manifest = read_manifest(workspace / SHARDS)
-    source = manifest["source"]
+    source = shards.source
     grounder = Grounder.from_pretrained(
         workspace / MODEL, precision="fp32", image_size=evaluate.image_size, r=evaluate.r
     )
@@ -46,10 +46,10 @@ def build_report(workspace: Path, evaluate: Evaluate) -> Path:
     is_exhaustive = bool(grounder.queries.classes and source.get("exhaustive"))
     mistakes = likely_mistakes(checked, every_match=is_exhaustive)
     listed = mistakes[:MOST_LISTED]
-    # Opening the training shards reads them all, so it waits for a reason.
+    # Opening training shards that have no index reads them all, so it waits for a reason.
     needs_training = not boxed or any(mistake.split == TRAIN for mistake in listed)
-    opened = [TRAIN, *scored] if needs_training and TRAIN in manifest["splits"] else list(scored)
-    photos = Photos(workspace / SHARDS, opened)
+    opened = [TRAIN, *scored] if needs_training and TRAIN in shards.splits else list(scored)
+    photos = Photos(shards, opened)
     examples = boxed or with_boxes(
         line for n in photos.ids()[:TRAINING_PICTURES] for line in truth_lines(photos.load(n)[1])
     )

@@ -116,7 +116,9 @@ def _pictures(lines: Sequence[Line], doubted: Sequence[Line], photos: Photos) ->
     for image_id, box in list(thin)[:MOST_CLOSE_UPS]:
         boxes[image_id].append(box)
     pictures = {}
-    for image_id in progress(firsts, total=len(firsts), label="gallery", unit="pictures"):
+    stored = {image_id: place for place, image_id in enumerate(photos.ids())}
+    in_order = sorted(firsts, key=lambda image_id: stored.get(image_id, -1))
+    for image_id in progress(in_order, total=len(firsts), label="gallery", unit="pictures"):
         (jpeg, sample), size = photos.load(image_id), firsts[image_id]["image_size"]
         pictures[image_id] = {
             "name": sample["file_name"],

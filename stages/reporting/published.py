@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from pipeline.common.data_config import READY_SHARDS
+from pipeline.shards.filters import Filter
 from stages.common.data_settings import UNSET_PROBABILITY
 from stages.common.params import flatten
 from stages.presets.library import expand, preset_departures, preset_files
@@ -108,10 +110,13 @@ def compare(
 
 def _effective(training: Mapping[str, Any]) -> dict[str, Any]:
     """The run's dotted settings, with the probabilities that an unset one stood for."""
-    stated = model_defaults() | flatten(training["settings"])
+    stated = model_defaults() | {"train.small_boxes": 0.0} | flatten(training["settings"])
     if "imported" in training:  # its record has the network alone
         return stated | {"data.datasets": [training["imported"]["dataset"]]}
-    return stated | flatten(training["shards"]["recipe"], "shards.")
+    shards = training["shards"]
+    if stated.get("data.source") == READY_SHARDS:
+        stated["data.datasets"] = shards["source"]["datasets"]
+    return stated | flatten(shards["recipe"], "shards.")
 
 
 def _to_the_letter(preset: str, run: dict[str, Any]) -> dict[str, Any]:
@@ -121,7 +126,8 @@ def _to_the_letter(preset: str, run: dict[str, Any]) -> dict[str, Any]:
     for key in ("shards.crop", "shards.flip"):
         if wanted.get(key) is None:
             wanted[key] = UNSET_PROBABILITY
-    return {"train.label_fraction": 1.0, "train.init_from": UNTRAINED.as_posix()} | wanted
+    assumed = {"train.label_fraction": 1.0, "train.small_boxes": 0.0}
+    return assumed | {"train.init_from": UNTRAINED.as_posix()} | wanted
 
 
 def _other_parts(run: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
@@ -164,7 +170,8 @@ def _data_obstacles(training: Mapping[str, Any], scored: Mapping[str, Any]) -> I
         yield f"The model was trained on more than one dataset: {', '.join(sorted(datasets))}."
     elif datasets != set(scored["datasets"]):
         yield "The model was trained on another dataset than it is scored on."
-    if not imported and training["settings"]["train"]["label_fraction"] < 1:
+    train = {} if imported else training["settings"]["train"]
+    if train.get("label_fraction", 1) < 1 or Filter(**train.get("filter", {})).acts:
         yield "The model was trained on part of the labels."
 
 

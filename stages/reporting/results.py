@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.shards.catalog import read_catalog
+from pipeline.shards.catalog import make_catalog
+from pipeline.shards.mix import Mix
 from stages.common.errors import UsageError
 from stages.common.paths import CURVES, METRICS, PREDICTIONS, TRAINING_PREDICTIONS
 from stages.reporting import statistics
@@ -101,8 +102,8 @@ def _read_lines(path: Path) -> list[Line]:
 class Photos:
     """The view-0 sample of any picture in these splits, read when it is asked for."""
 
-    def __init__(self, shards: Path, splits: list[str]) -> None:
-        catalogs = (read_catalog(shards, split, 0) for split in splits)
+    def __init__(self, shards: Mix, splits: list[str]) -> None:
+        catalogs = (make_catalog(shards.sets, split) for split in splits)
         self._places = {
             image_id: (catalog, row)
             for catalog in catalogs
@@ -110,6 +111,7 @@ class Photos:
         }
 
     def ids(self) -> list[int]:
+        """In stored order, in which each shard is fetched once."""
         return list(self._places)
 
     def load(self, image_id: int) -> tuple[bytes, dict[str, Any]]:

@@ -51,7 +51,8 @@ class AbsentPhrases:
         on_one_box: dict[str, Counter[str]] = defaultdict(Counter)
         for record in records:
             boxes = _words_by_box(record)
-            words = self._words_of[record["image_id"]] = tuple(set().union(*boxes))
+            known = self._words_of.get(record["image_id"], ())  # from another set of a mix
+            words = self._words_of[record["image_id"]] = tuple(set(known).union(*boxes))
             if self._studied == STUDIED_PICTURES or not words:
                 continue
             self._phrases += [each["text"] for ref in record["refs"] for each in ref["sentences"]]

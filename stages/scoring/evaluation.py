@@ -9,7 +9,8 @@ from typing import Any
 from model.prediction.grounder import Grounder
 from model.preprocessing import truncation_note
 from pipeline.common.atomic import atomic_folder, write_atomically
-from pipeline.shards.manifest import TRAIN, read_manifest
+from pipeline.shards.manifest import TRAIN
+from pipeline.shards.mix import Mix
 from stages.common.paths import METRICS, PREDICTIONS
 from stages.runtime.processes import accelerated, count_workers
 from stages.scoring.detection import class_metrics
@@ -26,13 +27,12 @@ from stages.settings.full import Settings
 
 def evaluate(
     model: str | Path,
-    shards: Path,
+    shards: Mix,
     settings: Settings,
     as_json: bool = False,
     trust_remote_code: bool = False,
 ) -> tuple[Scores, dict[str, list[Line]]] | None:
     """Print the scores. The main process returns them, with each split's predictions."""
-    manifest = read_manifest(shards)
     chosen = settings.evaluate
     with accelerated(chosen.precision) as (accelerator, precision):
         grounder = Grounder.from_pretrained(
@@ -47,7 +47,7 @@ def evaluate(
         predict = partial(predict_split, Predictor(grounder), shards, show_progress=True)
         results = {
             split: predict(split, accelerator, workers, partial(all_probes, entry["images"]))
-            for split, entry in manifest["splits"].items()
+            for split, entry in shards.splits.items()
             if split != TRAIN
         }
         if not accelerator.is_main_process:
@@ -55,12 +55,13 @@ def evaluate(
     blind_box = text_blind_box(shards)
     metrics: Scores = {
         split: split_metrics(each.lines, blind_box, each.excluded)
-        | _further_metrics(each, manifest["source"])
+        | _further_metrics(each, shards.source_of(split))
         for split, each in results.items()
     }
     metrics = with_pooled_val(metrics)
-    if shared := overlapping_sets(grounder.host.pretraining_sets(), manifest["source"]):
-        metrics = {split: scores | {ENCODER_SAW: shared} for split, scores in metrics.items()}
+    for split, scores in metrics.items():
+        if shared := overlapping_sets(grounder.host.pretraining_sets(), shards.source_of(split)):
+            scores[ENCODER_SAW] = shared
     print(json.dumps(metrics, indent=2) if as_json else format_scores(metrics))
     any_excluded = any(each.excluded for each in results.values())
     if any_excluded and (note := unlisted_note(grounder.training.get("pictures", []))):

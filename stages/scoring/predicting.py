@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -21,7 +20,7 @@ from model.prediction.weight_scores import weights_auc
 from model.preprocessing import Preprocessor
 from pipeline.common.progress import progress
 from pipeline.shards.decoding import decode_sample
-from pipeline.shards.manifest import read_manifest
+from pipeline.shards.mix import Mix
 from pipeline.shards.stream import open_samples
 from stages.common.errors import UsageError
 from stages.runtime.loader import load
@@ -97,7 +96,7 @@ def make_request(
 
 @dataclass(frozen=True)
 class _Reader:
-    shards: Path
+    shards: Mix
     split: str
     preprocessor: Preprocessor
     read_picture: ReadPicture
@@ -119,21 +118,21 @@ class _Reader:
 
 def predict_split(
     predictor: Predictor,
-    shards: Path,
+    shards: Mix,
     split: str,
     accelerator: Accelerator,
     workers: int = 0,
     probe: Probe | None = None,
     show_progress: bool = False,
 ) -> Predicted:
-    manifest, grounder = read_manifest(shards), predictor.grounder
-    trained_on = was_trained_on(grounder.training.get("pictures", []), manifest["source"])
+    counts, grounder = shards.splits[split], predictor.grounder
+    trained_on = was_trained_on(grounder.training.get("pictures", []), shards.source_of(split))
     rank, processes = accelerator.process_index, accelerator.num_processes
     reading = (grounder.preprocessor, predictor.read_picture, probe, trained_on)
     reader = _Reader(shards, split, *reading, rank, processes)
     loaded: Iterator[_Loaded] = load(reader, workers, accelerator.device)
     if show_progress and accelerator.is_main_process:
-        mine = sum(shard["samples"] for shard in manifest["splits"][split]["shards"]) // processes
+        mine = sum(shard["samples"] for shard in counts["shards"]) // processes
         loaded = progress(loaded, total=mine, label=split, unit="pictures")
     excluded: list[Line] = []
 
@@ -151,7 +150,6 @@ def predict_split(
     left_out = gather_object(excluded)
     predicted = Predicted(found, len(left_out))
     ids = [line["sentence_id"] for line in (*left_out, *predicted.lines)]
-    counts = manifest["splits"][split]
     if not len(set(ids)) == len(ids) == counts["expressions"] + counts.get("absences", 0):
         raise UsageError(f"{split}: its expressions are not each there once; rebuild the shards")
     return predicted

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.common.data_config import CONTENT_IDS
-from pipeline.common.fingerprints import Fingerprint, HashIndex, take_fingerprint
-from pipeline.common.landmark_search import LandmarkIndex
-from pipeline.common.pictures import decode_picture
+from pipeline.common.data_config import BENCHMARK_IDS, CONTENT_IDS
+from pipeline.common.fingerprints import Fingerprint, HashIndex
+from pipeline.common.recognising import KnownPictures, fingerprint_of
 from pipeline.shards.catalog import Catalog
+from pipeline.shards.overlap import sample_fingerprints
+from pipeline.shards.sets import ID_STEP
 
 # This partition separates objects and not photos; used alone, it keeps that protocol.
 GOOGLE_ALONE = ["refcocog-google"]
-BENCHMARK_IDS = ("coco", "flickr30k", "referit")
 # For each training set of COCO photos, the datasets whose held-out photos it is known to lack.
 HELD_OUT_OF = {
     "refcoco": {"refcoco", "refcoco+"},
@@ -26,25 +26,27 @@ COCO_TRAINING_PHOTO = re.compile(r"COCO_train2014_\d{12}", re.IGNORECASE)
 
 
 def add_pictures(
-    history: list[dict[str, Any]], source: dict[str, Any], catalog: Catalog, rows: np.ndarray
+    history: list[dict[str, Any]], catalog: Catalog, rows: np.ndarray
 ) -> list[dict[str, Any]]:
-    """A model's history, with an entry for these rows of a catalog's samples."""
-    samples = catalog.samples[rows]
-    fingerprints, from_index = set(), True
-    for row in rows:
-        jpeg, sample = catalog.load(row)
-        fingerprints.add(_fingerprint(sample, jpeg))
-        from_index &= "fingerprint" in sample
-    if source["id_space"] == CONTENT_IDS and not from_index:
+    """A model's history, with an entry for each set among these rows of a catalog's samples."""
+    owners = catalog.samples["set"][rows]
+    entries = (
+        _entry(catalog, rows[owners == n], catalog.sets[n].source) for n in np.unique(owners)
+    )
+    return [*history, *(entry for entry in entries if entry not in history)]
+
+
+def _entry(catalog: Catalog, rows: np.ndarray, source: dict[str, Any]) -> dict[str, Any]:
+    samples, fingerprints = catalog.samples[rows], set(sample_fingerprints(catalog, rows))
+    if source["id_space"] == CONTENT_IDS and catalog.fingerprints.take(rows).null_count:
         fingerprints = _without_shared_hashes(list(fingerprints))
-    entry = {
+    return {
         "datasets": source["datasets"],
         "id_space": source["id_space"],
-        "image_ids": np.unique(samples["image_id"]).tolist(),
+        "image_ids": np.unique(samples["image_id"] % ID_STEP).tolist(),
         "picture_hashes": np.unique(samples["picture_hash"]).astype(str).tolist(),
         "fingerprints": sorted(map(str, fingerprints)),
     }
-    return history if entry in history else [*history, entry]
 
 
 def unlisted_pictures(dataset: str) -> dict[str, Any]:
@@ -78,23 +80,20 @@ class TrainedOn:
 
     picture_hashes: set[str]
     image_ids: set[int]
-    digests: set[bytes]
-    hashes: HashIndex
-    scenes: LandmarkIndex
+    foreign: KnownPictures
     unlisted: list[str]  # datasets of COCO photos that it trained on, known by name alone
     is_coco: bool  # the samples' source
 
     def __call__(self, sample: dict[str, Any], jpeg: bytes | None = None) -> bool:
-        if sample["picture_hash"] in self.picture_hashes or sample["image_id"] in self.image_ids:
+        stored_id = sample["image_id"] % ID_STEP  # A mix may have moved it.
+        if sample["picture_hash"] in self.picture_hashes or stored_id in self.image_ids:
             return True
         if any(self._may_be_in(dataset, sample) for dataset in self.unlisted):
             return True
-        if not self.digests or not (jpeg or "fingerprint" in sample):
+        if not self.foreign or not (jpeg or "fingerprint" in sample):
             return False
-        fingerprint = _fingerprint(sample, jpeg or b"")
-        if fingerprint.digest in self.digests or self.scenes.has_scene_of(fingerprint.landmarks):
-            return True
-        return bool(fingerprint.phash) and len(self.hashes.matches(fingerprint)) > 0
+        fingerprint = fingerprint_of(sample.get("fingerprint"), jpeg or b"")
+        return next(self.foreign.rows_of(fingerprint), None) is not None
 
     def _may_be_in(self, dataset: str, sample: dict[str, Any]) -> bool:
         if self.is_coco:
@@ -113,9 +112,7 @@ def was_trained_on(history: list[dict[str, Any]], source: dict[str, Any]) -> Tra
     return TrainedOn(
         picture_hashes={value for entry in entries for value in entry["picture_hashes"]},
         image_ids={value for entry in same_ids for value in entry["image_ids"]},
-        digests={each.digest for each in fingerprints},
-        hashes=HashIndex([each for each in fingerprints if each.phash]),
-        scenes=LandmarkIndex([each.landmarks for each in fingerprints]),
+        foreign=KnownPictures(fingerprints),
         unlisted=_unlisted_coco_sets(entries),
         is_coco=source["id_space"] == "coco",
     )
@@ -129,14 +126,6 @@ def _unlisted_coco_sets(history: list[dict[str, Any]]) -> list[str]:
     # Only COCO's photos are for training in one benchmark and held out in another.
     entries = (entry for entry in history if entry.get("unlisted") and entry["id_space"] == "coco")
     return [name for entry in entries for name in entry["datasets"]]
-
-
-def _fingerprint(sample: dict[str, Any], jpeg: bytes) -> Fingerprint:
-    if "fingerprint" in sample:
-        return Fingerprint.parse(sample["fingerprint"])
-    # No index has said which scenes these shards hold on both sides, so theirs are not compared.
-    picture = decode_picture(jpeg, f"picture {sample['image_id']}")
-    return take_fingerprint(jpeg, picture, of_scene=False)
 
 
 def _without_shared_hashes(fingerprints: list[Fingerprint]) -> set[Fingerprint]:

@@ -1,12 +1,12 @@
 """The best single box for a training set: what a model scores without reading or looking."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 
-from pipeline.shards.catalog import read_catalog
-from pipeline.shards.manifest import TRAIN, read_manifest
+from pipeline.shards.catalog import make_catalog
+from pipeline.shards.manifest import TRAIN
+from pipeline.shards.mix import Mix
 from stages.scoring.overlap import box_iou
 
 MAX_TRUTHS = 20_000
@@ -15,11 +15,11 @@ STRIDES = (0.08, 0.04, 0.02, 0.01)
 MOVES = np.array(list(itertools.product((0, -1, 1), repeat=4)))
 
 
-def text_blind_box(shards: Path) -> np.ndarray | None:
+def text_blind_box(shards: Mix) -> np.ndarray | None:
     """None for shards that have no training split."""
-    if TRAIN not in read_manifest(shards)["splits"]:
+    if TRAIN not in shards.splits:
         return None
-    return best_single_box(read_catalog(shards, TRAIN, 0).expressions["box"])
+    return best_single_box(make_catalog(shards.sets, TRAIN).expressions["box"])
 
 
 def best_single_box(truths: np.ndarray) -> np.ndarray:

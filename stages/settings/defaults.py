@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from model.schema import FullLossConfig, FullModelConfig
+from pipeline.common.schema import fields_of
 from stages.common.params import flatten
 from stages.settings.train import Train
 
@@ -20,5 +21,5 @@ def model_defaults() -> dict[str, Any]:
 @cache
 def training_defaults() -> dict[str, Any]:
     """Those, and the `train` keys that have one."""
-    optional = {key: f.default for key, f in Train.model_fields.items() if not f.is_required()}
-    return model_defaults() | flatten(optional, "train.")
+    fields = fields_of(Train, "train.")
+    return model_defaults() | {key: f.default for key, f in fields.items() if not f.is_required()}

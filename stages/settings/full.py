@@ -15,9 +15,11 @@ from model.components import HOSTS
 from model.config import DECODER_HOSTS, ImageSize, ModelConfig
 from model.schema import FullLossConfig, FullModelConfig, ModelSettings, keys_read_by
 from pipeline.common.schema import Section, Whole, not_a_choice
+from pipeline.shards.mix import Mix
 from stages.common.data_settings import DataSettings
 from stages.common.inputs import user_path
 from stages.common.params import PARAMS, flatten, read_yaml, validate
+from stages.common.shards import open_mix
 from stages.settings.defaults import UNTRAINED
 from stages.settings.train import Precision, Run, Train
 from stages.settings.unread import explain_unread, unread_settings
@@ -52,6 +54,9 @@ class Settings(DataSettings):
             "model.text_encoder": _local_encoder(model.text_encoder),
         }
 
+    def mix(self) -> Mix:
+        return open_mix(self.data, self.run.cache_gb)
+
     def architecture(self) -> ModelSettings:
         """The `model` section, with paths that hold inside an experiment's folder too."""
         located = {
@@ -83,7 +88,8 @@ class Settings(DataSettings):
             raise ValueError(f"model.heads ({model.heads}) must divide model.width ({model.width})")
         if model.padding == "area" and model.network not in DECODER_HOSTS.values():
             raise ValueError("model.padding: area needs host tob")
-        if self.shards.max_side and self.model.image_size > self.shards.max_side:
+        max_side = None if self.data.brings_shards else self.shards.max_side
+        if max_side and self.model.image_size > max_side:
             # It would train on enlarged pictures, and predict on sharp ones.
             raise ValueError(
                 f"model.image_size ({self.model.image_size}) is over shards.max_side "

@@ -13,6 +13,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from pipeline.common.atomic import write_atomically
 from pipeline.common.schema import fields_of, nearest
+from pipeline.shards.files import is_url
 from stages.common.errors import UsageError
 from stages.common.params import flatten, read_yaml, validate
 from stages.presets.library import expand, preset_files, preset_kind, views_after
@@ -135,6 +136,9 @@ def _insert(section: CommentedMap, name: str, value: Any, comment: str | None) -
 def _parse(key: str, text: str, is_list: bool) -> Any:
     if key in WEIGHT_KEYS and text.lower() in ("", "null", "none"):
         return UNTRAINED.as_posix()
+    if key == "data.shards" and not text.lstrip().startswith(("[", "{")):
+        names = [] if text.lower() in ("", "null", "none") else text.split(",")
+        return [name if is_url(name) else _locate(key, name) for name in map(str.strip, names)]
     if key in PATH_KEYS or (key in ENCODER_KEYS and Path(text).expanduser().exists()):
         return _locate(key, text)
     try:

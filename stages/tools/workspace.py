@@ -5,8 +5,6 @@ import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from pipeline.common.links import broken_link
-from stages.common.errors import UsageError
 from stages.common.params import PARAMS, flatten, read_yaml
 from stages.common.paths import CODE_ROOT
 from stages.common.release import (
@@ -29,12 +27,6 @@ DVC_CONFIG = """\
 [cache]
     type = "reflink,hardlink,copy"
 """
-
-
-def check_shards(folder: Path) -> None:
-    if not (manifest := folder / "manifest.json").is_file():
-        advice = f"there are no shards in {folder}; run `dvc repro shard` first"
-        raise UsageError(broken_link(manifest) or advice)
 
 
 def create_workspace(folder: Path) -> None:

@@ -14,6 +14,7 @@ from model.host import Host
 from model.prediction.grounder import Grounder
 from model.preprocessing import truncation_note
 from pipeline.common.progress import progress
+from pipeline.shards.mix import Mix
 from stages.common import paths
 from stages.runtime.processes import count_workers
 from stages.settings.full import Settings
@@ -21,6 +22,7 @@ from stages.training.checkpoints.identity import training_settings
 from stages.training.checkpoints.runs import RunFolder
 from stages.training.checkpoints.saver import Saver
 from stages.training.data.absences import prepare_absences
+from stages.training.data.describing import describe_draws
 from stages.training.data.frozen_cache import FrozenCache, why_not_cached
 from stages.training.data.training_set import TrainingSet
 from stages.training.exporting import export_model
@@ -39,15 +41,15 @@ from stages.training.validation.validator import Validator
 
 def run_training(
     settings: Settings,
-    manifest: dict[str, Any],
+    mix: Mix,
     accelerator: Accelerator,
     precision: str,
     run: RunFolder,
     checkpoint: Path | None,
 ) -> None:
-    say, select_on = accelerator.print, selection_splits(manifest, settings.train)
-    data = TrainingSet(settings, manifest, accelerator)
-    host, tokenizer, record = starting_model(settings, manifest, data.catalog(0), checkpoint)
+    say, select_on = accelerator.print, selection_splits(mix.manifest, settings.train)
+    data = TrainingSet(settings, mix, accelerator)
+    host, tokenizer, record = starting_model(settings, mix, data.catalog(0), checkpoint)
     model = Grounder(host.to(accelerator.device), tokenizer, precision, record)
     phrases = (
         prepare_absences(data.catalog(0), settings.train, record) if host.learns_matches else None
@@ -58,7 +60,7 @@ def run_training(
     saver = Saver(run, checkpoint, model, stepper, select_on)
     accelerator.wait_for_everyone()  # all have read the checkpoint before it can be pruned
     workers = count_workers(settings.run.workers, accelerator.device)
-    validate = Validator(model, cache, manifest, select_on, phrases, accelerator, workers)
+    validate = Validator(model, cache, mix, select_on, phrases, accelerator, workers)
     position, schedule = saver.position, saver.schedule
 
     for note in _notes(model, data, settings, schedule.epochs):
@@ -98,6 +100,7 @@ def run_training(
 
 
 def _notes(model: Grounder, data: TrainingSet, settings: Settings, epochs: int) -> Iterator[str]:
+    yield from describe_draws(data.mix, data.catalog(0), settings.train)
     if generated := model.training["generated"]:
         yield f"{generated:,} of the training expressions were written from the boxes."
     if not data.catalog(0).absences["generated"].all() and not model.host.learns_matches:
@@ -128,7 +131,7 @@ def _fill_cache(
 ) -> None:
     """Encode this epoch's pictures first, so that the time left is estimated without that."""
     reader = data.reader(position.epoch, position.step)
-    steps: Iterable[Any] = reader(0, 1)
+    steps: Iterable[Any] = data.checked(reader(0, 1), reader)
     if data.accelerator.is_main_process:
         total = reader.plan.steps - position.step
         steps = progress(steps, total=total, label="encode", unit="batches")

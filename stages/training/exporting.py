@@ -37,10 +37,15 @@ def _write_training_predictions(predictor: Predictor, catalog: Catalog) -> None:
     preprocessor, history = predictor.grounder.preprocessor, predictor.grounder.training["pictures"]
     hashes = [value for entry in history for value in entry["picture_hashes"]]
     samples = np.flatnonzero(np.isin(catalog.samples["picture_hash"].astype(str), hashes))
+    rng = np.random.default_rng(0)
+    drawn = rng.permutation(samples)
+    # Shard by shard, so that few are fetched.
+    turns = rng.permutation(len(catalog.shards))[catalog.samples["shard"][drawn]]
+    drawn = drawn[np.argsort(turns, kind="stable")]
 
     def requests() -> Iterator[Request[list[Line]]]:
         count = 0
-        for row in np.random.default_rng(0).permutation(samples)[:MOST_PICTURES]:
+        for row in drawn[:MOST_PICTURES]:
             jpeg, sample = catalog.load(row)
             lines = truth_lines(set_apart(sample))
             yield make_request(preprocessor, predictor.read_picture, jpeg, sample, lines)

@@ -1,6 +1,5 @@
 """Builds the model that a run starts from, and the record that is saved with it."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,54 +17,58 @@ from model.schema import host_settings, own_keys
 from model.storage import read_training
 from model.storage.warm_start import warm_start
 from pipeline.shards.catalog import Catalog
+from pipeline.shards.drawing import count_drawn
+from pipeline.shards.mix import Mix
 from stages.common.errors import UsageError
 from stages.common.inputs import user_path
 from stages.scoring.seen import add_pictures, unlisted_note
 from stages.settings.defaults import training_defaults
 from stages.settings.full import Settings
 from stages.training.checkpoints.files import MODEL
-from stages.training.checkpoints.identity import library_versions, shards_hash, training_settings
-from stages.training.data.plan import labelled_rows
+from stages.training.checkpoints.identity import library_versions, training_settings
+from stages.training.data.plan import training_rows
 from stages.training.data.true_objects import detected_classes
 from stages.training.preflight.readability import check_readable
 
 CHECKED_PHRASES = 5000
+# A saved model gets shared, and a URL of shards may be private or hold a password.
+UNRECORDED: dict[str, Any] = {"presets": True, "evaluate": True, "run": True, "data": {"shards"}}
 
 
 def starting_model(
-    settings: Settings, manifest: dict[str, Any], catalog: Catalog, checkpoint: Path | None
+    settings: Settings, mix: Mix, catalog: Catalog, checkpoint: Path | None
 ) -> tuple[Host, PreTrainedTokenizerBase, dict[str, Any]]:
     """The host, its tokenizer and its training record. `catalog` is view 0's."""
     train = settings.train
     config = settings.architecture()
     torch.manual_seed(train.seed)
-    seen = []
+    seen, phrases = [], catalog.label("text", catalog.expressions).to_pylist()
     init_from = settings.model_files()["train.init_from"]
     if checkpoint or init_from:
         folder = checkpoint / MODEL if checkpoint else user_path(train.init_from)
         host, tokenizer = warm_start(folder, config)
         seen = read_training(folder).get("pictures", [])
-        if note := unlisted_note(seen, manifest["source"]):
+        for note in {unlisted_note(seen, each.source) for each in mix.sets} - {""}:
             print(note, flush=True)
     else:
-        encoders = Encoders(config, phrases=_phrases(catalog))
+        encoders = Encoders(config, phrases=phrases)
         host, tokenizer = build_host(config, encoders), encoders.tokenizer
     if not checkpoint:  # its optimiser fits the classes that it has
-        host.detect_classes(detected_classes(manifest), tokenizer)
-    phrases = list(_phrases(catalog))
+        host.detect_classes(detected_classes(mix.manifest), tokenizer)
     spread = phrases[:: max(1, len(phrases) // CHECKED_PHRASES)]
     check_readable(tokenizer, spread, host.config.text_encoder, config.network == "small")
-    rows = labelled_rows(catalog, train.label_fraction, train.seed)
+    rows = training_rows(catalog, train)
     used = np.unique(catalog.expressions["sample"][rows])
     record = {
-        "settings": settings.model_dump(mode="json", exclude={"presets", "evaluate", "run"}),
-        "shards": {"sha256": shards_hash(), **{key: manifest[key] for key in ("source", "recipe")}},
+        "settings": settings.model_dump(mode="json", exclude=UNRECORDED),
+        "shards": {"sha256": mix.sha256, "source": mix.source, "recipe": mix.manifest["recipe"]},
         "versions": library_versions(),
         "departures": host.departures(),
-        "expressions": len(rows),
-        "generated": int(catalog.expressions["generated"][rows].sum()),  # of those
+        "expressions": sum(count_drawn(catalog, rows).values()),  # in an epoch
+        "generated": int(catalog.expressions["generated"][rows].sum()),
+        "dropped_pictures": len(mix.dropped),
         "truncated": sum(Preprocessor(host.config, host.patch, tokenizer).truncated(phrases)),
-        "pictures": add_pictures(seen, manifest["source"], catalog, used),
+        "pictures": add_pictures(seen, catalog, used),
     }
     return host.train(), tokenizer, record
 
@@ -100,9 +103,3 @@ def _check_family_keys(settings: Settings, host: Host) -> None:
                     f"{key} is {values[key]}, but only the encoder family {family} reads it, and "
                     f"{host.config.vision_encoder} is of another. Leave it at {default}"
                 )
-
-
-def _phrases(catalog: Catalog) -> Iterator[str]:
-    for sample in range(len(catalog.samples)):
-        for ref in catalog.load(sample)[1]["refs"]:
-            yield from (sentence["text"] for sentence in ref["sentences"])

@@ -14,8 +14,8 @@ from model.prediction.selecting import select
 from pipeline import open_shards
 from pipeline.common.errors import DataError
 from pipeline.export.formats import export_shards
-from pipeline.shards.catalog import read_catalog
 from pipeline.shards.geometry import box_in_original
+from pipeline.shards.mix import Mix
 from pipeline.shards.verify import verify_shards
 from stages.scoring.absent_phrases import RARE_THINGS, AbsentPhrases
 
@@ -74,7 +74,7 @@ def test_what_was_generated_is_given_only_on_request(built, tmp_path):
     assert len(more) == len(list(more)) == labelled + counts["generated_expressions"]
     kinds = {"labelled", "rewording", "place", "order", "size", "relation"}
     assert {each["kind"] for each in more} == kinds
-    assert len(read_catalog(folder / "shards", "train", 0).queries) == labelled
+    assert len(Mix(folder / "shards").catalog("train", 0).queries) == labelled
     for generated, extra in (
         (False, 0),
         (True, counts["generated_expressions"] + counts["implied_absences"]),
@@ -135,7 +135,7 @@ def test_a_table_with_one_class_labelled_in_each_picture_teaches_no_absence(tmp_
     write_set(tmp_path, SCENES, rename=lambda n, name: name if name == SCENES[n][0][0] else None)
     manifest = shards_of(tmp_path)
     assert manifest["source"]["exhaustive"] is False and not any(absences(tmp_path).values())
-    catalog = read_catalog(tmp_path / "shards", "train", 0, generated=True)
+    catalog = Mix(tmp_path / "shards").catalog("train", 0, generated=True)
     records = [catalog.load(n)[1] for n in range(len(catalog.samples))]
     assert {ref.get("kind") for each in records for ref in each["refs"]} == {None, "rewording"}
     phrases, rng = AbsentPhrases(records, manifest["source"]), np.random.default_rng(0)

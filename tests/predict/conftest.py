@@ -2,7 +2,7 @@ import pytest
 from workspaces import read_lines
 
 from model.prediction.grounder import Grounder
-from pipeline.shards.catalog import read_catalog
+from pipeline.shards.mix import Mix
 from stages.cli import main
 
 
@@ -21,7 +21,7 @@ def evaluated(trained, tmp_path_factory):
     """Each picture of demo-test as a file, with the lines that `evaluate` wrote for it."""
     folder = tmp_path_factory.mktemp("pictures")
     lines = read_lines(trained / "results/predictions/demo-test.jsonl")
-    catalog, found = read_catalog(trained / "data/shards", "demo-test", 0), {}
+    catalog, found = Mix(trained / "data/shards").catalog("demo-test", 0), {}
     for jpeg, sample in map(catalog.load, range(len(catalog.samples))):
         path = folder / f"{sample['image_id']}.jpg"
         path.write_bytes(jpeg)

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 
+from pipeline.shards.mix import Mix
 from stages.common.paths import PREDICTIONS, TRAINING_PREDICTIONS
 from stages.reporting.build import build_report
 from stages.scoring.metrics import split_metrics
@@ -27,4 +28,4 @@ def report_on(folder, splits, excluded=0, training=()):
     files = {PREDICTIONS / f"{name}.jsonl": lines for name, lines in splits.items()}
     for path, lines in (files | {TRAINING_PREDICTIONS: training}).items():
         (folder / path).write_text("".join(json.dumps(line) + "\n" for line in lines))
-    return build_report(folder, AS_TRAINED)
+    return build_report(folder, Mix(folder / "data/shards"), AS_TRAINED)

@@ -13,6 +13,7 @@ from report_kit import AS_TRAINED, copy_results, report_on
 from workspaces import read_json, read_lines
 
 from model.explain import Explanation, MergeMaps, explain
+from pipeline.shards.mix import Mix
 from stages.common.errors import UsageError
 from stages.reporting import charts, drawing, examples, gallery, thumbnails
 from stages.reporting.build import build_report
@@ -46,7 +47,7 @@ def test_the_report_has_every_figure_and_the_same_bytes_each_time(folder):
     training = read_json(record)
     training["settings"]["train"]["epochs"] = 30  # as if train.max_steps had cut the run short
     record.write_text(json.dumps(training))
-    page = build_report(folder, AS_TRAINED)
+    page = build_report(folder, Mix(folder / "data/shards"), AS_TRAINED)
     first = page.read_bytes()
     assert f"for {training['epochs']} epoch(s)".encode() in first
     assert figures(page) == CHARTS | MAPS
@@ -60,7 +61,7 @@ def test_the_report_has_every_figure_and_the_same_bytes_each_time(folder):
         wanted = [scores[f"acc{threshold}"] for threshold in (50, 60, 70, 80, 90)]
         assert [row["accuracy"] for row in rows] == pytest.approx(wanted)
         assert all(row.get("low", 0) <= row["accuracy"] <= row.get("high", 100) for row in rows)
-    assert build_report(folder, AS_TRAINED).read_bytes() == first
+    assert build_report(folder, Mix(folder / "data/shards"), AS_TRAINED).read_bytes() == first
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -127,7 +128,7 @@ def test_predictions_that_do_not_match_the_scores_leave_no_report(folder):
     path = folder / "results/predictions/demo-val.jsonl"
     path.write_text(path.read_text().partition("\n")[2])
     with pytest.raises(UsageError, match=r"demo-val\.jsonl does not match"):
-        build_report(folder, AS_TRAINED)
+        build_report(folder, Mix(folder / "data/shards"), AS_TRAINED)
     assert not (folder / "results/report").exists()
 
 
@@ -198,7 +199,7 @@ def test_a_split_that_the_encoder_may_have_seen_is_marked(folder):
     metrics = read_json(folder / "results/metrics.json")
     metrics["demo-test"]["encoder_saw"] = "Visual Genome"
     (folder / "results/metrics.json").write_text(json.dumps(metrics))
-    page = build_report(folder, AS_TRAINED).read_text("utf-8")
+    page = build_report(folder, Mix(folder / "data/shards"), AS_TRAINED).read_text("utf-8")
     assert "<th>demo-test*" in page and "demo-val*" not in page
     assert "was trained on Visual Genome" in page
 

@@ -22,7 +22,7 @@ from pipeline.index.from_rows import labels_from_rows
 from pipeline.index.rows import Row
 from pipeline.photos.build import build_photos
 from pipeline.photos.origin import indexed_files
-from pipeline.shards.catalog import read_catalog
+from pipeline.shards.mix import Mix
 from pipeline.shards.stream import open_samples
 from pipeline.shards.targets import all_targets
 from pipeline.shards.verify import _find_fault, verify_shards
@@ -159,7 +159,7 @@ def test_ranks_divide_the_absences_too(shards):
 
 
 def test_the_catalog_finds_every_query(shards):
-    catalog = read_catalog(shards, "train", 1)
+    catalog = Mix(shards).catalog("train", 1)
     assert (len(catalog.expressions), len(catalog.absences)) == (8, 12)
     assert len(set(catalog.queries["object"])) == 20
     ids = set()
@@ -191,7 +191,7 @@ def test_a_shard_may_hold_only_absences(tmp_path, monkeypatch):
     root = build_from(rows, tmp_path, monkeypatch, views=0)
     assert {s["expressions"] for s in verify_shards(root)["splits"]["train"]["shards"]} == {0, 1}
     assert len(list(open_shards(root, "train"))) == 1
-    assert len(read_catalog(root, "train", 0).queries) == 9
+    assert len(Mix(root).catalog("train", 0).queries) == 9
 
 
 def test_exports_keep_them(shards, tmp_path):

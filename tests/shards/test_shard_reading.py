@@ -1,20 +1,21 @@
-import functools
 import json
 import pickle
 import subprocess
 import sys
 import tarfile
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack
+from itertools import islice
 
 import pytest
 from painted import copy_shards, edit_manifest, find_paint, key_of
 from painted import shard as shard_path
+from servers import serving
 from torch.utils.data import DataLoader
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 from pipeline import open_shards
 from pipeline.common.errors import DataError
-from pipeline.shards.catalog import read_catalog
+from pipeline.shards.mix import Mix
 from pipeline.shards.stream import open_samples
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -27,18 +28,8 @@ def keys(samples):
 
 @pytest.fixture
 def serve():
-    servers = []
-
-    def start(folder):
-        handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
-        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), handler))
-        threading.Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
-        return f"http://127.0.0.1:{servers[-1].server_port}/"
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
+    with ExitStack() as stack:
+        yield lambda folder: stack.enter_context(serving(folder)).url
 
 
 def test_a_plain_loop_yields_each_expression_once(painted_shards, train_rows):
@@ -170,7 +161,7 @@ def test_a_damaged_shard_is_an_error_never_a_short_epoch(fault, painted_shards, 
         lambda: list(open_shards(serve(root), "train")),
         lambda: list(DataLoader(open_shards(root, "train"), num_workers=1, collate_fn=keys)),
         lambda: list(open_samples(root, "train")),
-        lambda: read_catalog(root, "train", 0),
+        lambda: list(map(Mix(root).catalog("train").load, range(24))),
     ):
         with pytest.raises(DataError, match=f"{LAST}.*({fault})"):
             read()
@@ -224,3 +215,34 @@ def test_only_train_is_evened_out_by_default_and_only_in_a_process_group(
     monkeypatch.setattr("pipeline.shards.expressions._process_group", lambda: (0, 5))
     assert lengths("train") == [43] * 5 and sum(lengths("train", equal_ranks=False)) == 216
     assert lengths("refcoco+-val") == held_out and len(set(held_out)) > 1
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_stateful_loader_resumes_within_an_epoch(painted_shards, workers):
+    def loader(epoch):
+        shards = open_shards(painted_shards, "train", epoch=epoch, small_boxes=0.5)
+        return StatefulDataLoader(shards, 8, num_workers=workers, collate_fn=keys)
+
+    whole, first = list(loader(1)), loader(1)
+    assert list(islice(first, 11)) == whole[:11]
+    second = loader(0)
+    second.load_state_dict(first.state_dict())
+    assert list(second) == whole[11:]
+    second.dataset.set_epoch(2)
+    assert list(second) == list(loader(2))
+
+
+def test_a_state_skips_finished_shards_and_fits_no_other_stream(painted_shards):
+    with serving(painted_shards) as server:
+        shards = open_shards(painted_shards, "train")
+        list(islice(shards, 200))
+        state = json.loads(json.dumps(shards.state_dict()))
+        resumed = open_shards(server.url, "train")
+        resumed.load_state_dict(state)
+        assert list(resumed) == list(shards)[200:] and len(server.shards_fetched()) == 1
+    assert len(list(resumed := open_shards(painted_shards, "train"))) == 216
+    with pytest.raises(DataError, match="other shards or arguments"):
+        open_shards(painted_shards, "train", seed=1).load_state_dict(state)
+    resumed.load_state_dict(state)
+    with pytest.raises(DataError, match="StatefulDataLoader"):
+        list(DataLoader(resumed, num_workers=2, collate_fn=keys))

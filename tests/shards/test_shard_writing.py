@@ -18,8 +18,8 @@ from pipeline.common.errors import DataError
 from pipeline.export.formats import export_shards
 from pipeline.index.table import Expression
 from pipeline.photos.store import PhotoStore
-from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import read_manifest
+from pipeline.shards.mix import Mix
 from pipeline.shards.plan import plan_shards
 from pipeline.shards.stream import open_samples
 from pipeline.shards.verify import verify_shards
@@ -36,7 +36,7 @@ def test_the_same_bytes_for_any_number_of_workers(painted_shards, tmp_path, monk
     build(painted_shards.parent, tmp_path / "other", monkeypatch, seed=1)
     other = contents(tmp_path / "other")
     same = {name for name, data in contents(painted_shards).items() if other.get(name) == data}
-    assert [name[:28] for name in same] == ["refcocoplus-val/view00-00000"]
+    assert [name[:28] for name in same if name.endswith(".tar")] == ["refcocoplus-val/view00-00000"]
     # Stock readers cache by a shard's file name, and by the card's configurations.
     names = [Path(name).name for name in {*other, *contents(painted_shards)} if ".tar" in name]
     assert len(set(names)) == len(names)
@@ -176,7 +176,7 @@ def test_the_card(painted_shards, train_rows):
 def test_the_catalog_agrees_with_the_stream(painted_shards):
     objects = {}
     for view in (0, 1):
-        catalog = pickle.loads(pickle.dumps(read_catalog(painted_shards, "train", view)))
+        catalog = pickle.loads(pickle.dumps(Mix(painted_shards).catalog("train", view)))
         streamed = list(open_samples(painted_shards, "train", view=view))
         assert [catalog.load(row) for row in range(len(catalog.samples))] == streamed
         assert len({tuple(row)[:3] for row in catalog.expressions}) == 216

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 from PIL import Image, ImageDraw
 from source_kit import make_index, make_photos, write_files
 
@@ -51,9 +52,11 @@ def samples_of(work, images):
 
 
 def trained_on(samples, source, jpegs=None):
-    fields = [("image_id", np.int64), ("picture_hash", "S16")]
+    fields = [("image_id", np.int64), ("picture_hash", "S16"), ("set", int)]
     catalog = SimpleNamespace(
-        samples=np.array([(s["image_id"], s["picture_hash"]) for s in samples], fields),
-        load=lambda row: (jpegs[row] if jpegs else b"", samples[row]),
+        sets=[SimpleNamespace(source=source)],
+        samples=np.array([(s["image_id"], s["picture_hash"], 0) for s in samples], fields),
+        fingerprints=pa.array([each.get("fingerprint") for each in samples], pa.string()),
+        load=lambda row: (jpegs[row], samples[row]),
     )
-    return add_pictures([], source, catalog, np.arange(len(samples)))
+    return add_pictures([], catalog, np.arange(len(samples)))

@@ -33,7 +33,7 @@ from pipeline.export.formats import export_shards
 from pipeline.index.table import read_summary
 from pipeline.photos.store import PhotoStore
 from pipeline.shards.build import build_shards
-from pipeline.shards.catalog import read_catalog
+from pipeline.shards.mix import Mix
 from pipeline.sources.common.descriptions import read_description
 from pipeline.sources.flickr30k import FlickrDescription
 from pipeline.sources.official.counts import OFFICIAL_COUNTS, Counts
@@ -345,9 +345,9 @@ def test_an_export_of_flickr_is_read_back_as_an_index(tmp_path):
 
 def test_the_guard_knows_a_recompressed_flickr_photo_by_its_id(tmp_path):
     flickr_index(tmp_path)
-    catalog = read_catalog(shards_of(tmp_path, tmp_path / "given"), "train", 0)
+    catalog = Mix(shards_of(tmp_path, tmp_path / "given")).catalog("train", 0)
     source = read_summary(tmp_path / "index")
-    history = add_pictures([], source, catalog, np.arange(1))
+    history = add_pictures([], catalog, np.arange(1))
     sample = {"image_id": IDS["train"], "picture_hash": "other bytes"}
     assert was_trained_on(history, source)(sample)
     assert not was_trained_on(history, source | {"id_space": "referit"})(sample)

@@ -26,8 +26,8 @@ from pipeline.augment.views import Recipe
 from pipeline.index.table import Expression, enclosing_box, write_index
 from pipeline.photos.store import write_photos
 from pipeline.shards.build import build_shards
-from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import read_manifest
+from pipeline.shards.mix import Mix
 from pipeline.shards.stream import open_samples
 from stages import evaluate
 from stages.scoring.metrics import split_metrics
@@ -112,10 +112,10 @@ def matching(monkeypatch):
 def read_epoch(shards, rank=0, processes=1, **changes):
     settings = settings_for("small-tiny", train__batch_size=8, **changes)
     host, preprocessor = make_host()
-    catalog, manifest = read_catalog(shards, "train", 0), read_manifest(shards)
+    catalog, manifest = Mix(shards).catalog("train", 0), read_manifest(shards)
     phrases = prepare_absences(catalog, settings.train, {"shards": manifest, "pictures": []})
     plan = plan_epoch(catalog, settings, 0, host.patch)
-    absences = plan_absences(catalog, len(plan.rows), settings.train, 0, phrases)
+    absences = plan_absences(catalog, plan, settings.train, 0, phrases)
     place = (0, 0, rank, processes, True, absences)
     reader = EpochReader(catalog, plan, settings, manifest["recipe"], preprocessor, *place)
     return [each for (each,) in reader(0, 1)]
@@ -159,7 +159,7 @@ def test_derived_absences_know_only_the_labels_that_are_trained_on(shards, monke
     monkeypatch.setattr(
         "stages.training.data.absences.AbsentPhrases", lambda records, _: list(records)
     )
-    catalog, record = read_catalog(shards, "train", 0), {"shards": read_manifest(shards)}
+    catalog, record = Mix(shards).catalog("train", 0), {"shards": read_manifest(shards)}
     for fraction, expected in ((1.0, 22), (0.5, 11)):
         train = settings_for(
             "small-tiny", train__absences=0.5, train__label_fraction=fraction
@@ -234,7 +234,7 @@ def test_a_run_is_calibrated_scored_and_resumed(train, matching, monkeypatch, ca
         assert [m.score for m in found.matches] == pytest.approx(
             [m["score"] for m in line["matches"]], abs=1e-4
         )
-    [submitted] = read_submitted([path], Path("data/shards"), ["custom-val"]).values()
+    [submitted] = read_submitted([path], Mix("data/shards"), ["custom-val"]).values()
     rescored = split_metrics(submitted, None)
     assert rescored.items() - metrics.items() == {("acc50_text_blind", None)}
 
@@ -271,7 +271,7 @@ def test_submitted_matches_alone_are_scored(shards, tmp_path):
             *({"sentence_id": each["id"], "matches": []} for each in sample.get("absent", ())),
         ]
     (tmp_path / "theirs.jsonl").write_text("\n".join(map(json.dumps, answers)))
-    [lines] = read_submitted([tmp_path / "theirs.jsonl"], shards, ["custom-test"]).values()
+    [lines] = read_submitted([tmp_path / "theirs.jsonl"], Mix(shards), ["custom-test"]).values()
     metrics = split_metrics(lines, None)
     wanted = {"precision_at_f1": 80, "no_target_acc": 100, "several_found": 50, "acc50": 50}
     assert wanted.items() <= metrics.items() and "score_auc" not in metrics

@@ -8,15 +8,15 @@ import torch
 from models import make_host, settings_for
 
 from model.prediction.pictures import open_picture
-from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import read_manifest
+from pipeline.shards.mix import Mix
 from stages.training.data.batches import EpochReader
 from stages.training.data.plan import plan_epoch
 
 
 def first_pass(trained, **changes):
     settings, (host, preprocessor) = settings_for(**changes), make_host(**changes)
-    catalog = read_catalog(trained / "data/shards", "train", 0)
+    catalog = Mix(trained / "data/shards").catalog("train", 0)
     plan = plan_epoch(catalog, settings, 0, host.patch)
     recipe = read_manifest(trained / "data/shards")["recipe"]
     reader = EpochReader(catalog, plan, settings, recipe, preprocessor, 0, 0, 0, 1)

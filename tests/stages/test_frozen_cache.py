@@ -12,8 +12,8 @@ from models import make_host, settings_for
 from PIL import Image
 
 from model.inputs import Frame
-from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import read_manifest
+from pipeline.shards.mix import Mix
 from stages.training.data import undecoded
 from stages.training.data.batches import EpochReader
 from stages.training.data.frozen_cache import FrozenCache
@@ -30,7 +30,7 @@ def model():
 
 def read_batch(model, decode):
     (host, preprocessor), settings = model, settings_for()
-    catalog, recipe = read_catalog(SHARDS, "train", 1), read_manifest(SHARDS)["recipe"]
+    catalog, recipe = Mix(SHARDS).catalog("train", 1), read_manifest(SHARDS)["recipe"]
     plan = plan_epoch(catalog, settings, 0, host.patch)
     reader = EpochReader(catalog, plan, settings, recipe, preprocessor, 0, 0, 0, 1, decode)
     return pickle.loads(pickle.dumps(next(reader(0, 1))[0])).batch

@@ -1,12 +1,15 @@
 """Which expressions each step and process gets."""
 
+from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from models import settings_for
 
 from pipeline.shards.catalog import EXPRESSION, SAMPLE, Catalog
+from stages.training.data.absences import plan_absences
 from stages.training.data.plan import divide, labelled_rows, plan_epoch
 from stages.training.schedule import Position, Schedule, rate_factor
 
@@ -19,7 +22,8 @@ def catalog():
     owners = np.repeat(np.arange(400), rng.integers(1, 12, 400))
     expressions = np.zeros(len(owners), EXPRESSION)
     expressions["sample"], expressions["object"] = owners, owners * 2 + np.arange(len(owners)) % 2
-    return Catalog((), samples, expressions, expressions[:0])
+    samples["shard"] = np.arange(400) // 50
+    return Catalog([SimpleNamespace(weight=1)], (), samples, expressions, expressions[:0])
 
 
 def plan_for(catalog, epoch=0, **changes):
@@ -92,3 +96,38 @@ def test_more_labels_mean_fewer_epochs_and_never_less_than_one(epoch_steps, sche
     found = Schedule.of(train, epoch_steps * train.batch_size, Position())
     assert (found.epochs, found.validate_every) == schedule
     assert Schedule.of(train, epoch_steps * 40, Position(past_max_steps=True)).epochs == 30
+
+
+def two_sets(catalog, weights):
+    """Sets of 30 shards and of 10."""
+    samples = catalog.samples.copy()
+    samples["shard"] = np.arange(400) // 10
+    samples["set"] = samples["shard"] >= 30
+    return replace(catalog, sets=[SimpleNamespace(weight=w) for w in weights], samples=samples)
+
+
+def test_each_set_lasts_the_epoch_and_has_few_shards_in_use_at_once(catalog):
+    catalog = two_sets(catalog, (1, 2.5))
+    plan = plan_for(catalog, shuffle_window=4, expressions_per_image=3)
+    sets, times = catalog.samples_of(plan.rows, "set"), np.bincount(plan.rows)
+    is_second = catalog.samples_of(np.arange(len(times)), "set") == 1
+    assert set(times[~is_second]) == {1} and set(times[is_second]) == {2, 3}
+    assert all(abs(part.mean() - sets.mean()) < 0.08 for part in np.array_split(sets, 4))
+    shards, steps = catalog.samples_of(plan.rows, "shard"), np.arange(len(sets)) // 16
+    spans = np.array([np.quantile(steps[shards == n], [0, 1]) for n in range(40)])
+    in_use = (spans[:, :1] <= steps) & (steps <= spans[:, 1:])
+    assert 4 <= in_use[:30].sum(axis=0).max() <= 8 and in_use[30:].sum(axis=0).max() <= 8
+    assert all(len(set(plan.rows[plan.groups == n])) == (plan.groups == n).sum() for n in range(99))
+    other = plan_for(catalog, 1, shuffle_window=4).windows
+    assert not np.array_equal(other, plan.windows)
+
+
+def test_an_absence_is_read_while_its_shard_is_at_hand(catalog):
+    absences = np.zeros(100, EXPRESSION)
+    absences["sample"] = np.arange(100)
+    catalog = replace(two_sets(catalog, (1, 1)), absences=absences)
+    plan = plan_for(catalog, shuffle_window=4)
+    rows = plan_absences(catalog, plan, settings_for().train, 0, None).rows
+    assert sorted(rows[rows >= 0] - len(catalog.expressions)) == list(range(100))
+    asked, beside = (catalog.samples_of(each[rows >= 0], "shard") for each in (rows, plan.rows))
+    assert np.array_equal(plan.windows[asked], plan.windows[beside])

@@ -8,6 +8,7 @@ import pytest
 from accelerate import Accelerator
 
 from model.prediction.grounder import Grounder
+from pipeline.shards.mix import Mix
 from pipeline.shards.stream import open_samples
 from stages.reporting import examples
 from stages.reporting.results import Photos
@@ -20,7 +21,7 @@ SHARDS = FIXTURES / "shards-format-2"
 @pytest.mark.slow
 def test_lines_are_in_the_originals_pixels_and_maps_in_the_stored(monkeypatch):
     grounder = Grounder.from_pretrained(FIXTURES / "format-1/models/tob", device="cpu")
-    found = predict_split(Predictor(grounder), SHARDS, "custom-val", Accelerator(cpu=True))
+    found = predict_split(Predictor(grounder), Mix(SHARDS), "custom-val", Accelerator(cpu=True))
     lines, left_out = found.lines, found.excluded
     [(jpeg, sample)] = open_samples(SHARDS, "custom-val")
     assert (sample["width"], sample["height"], len(lines), left_out) == (39, 64, 3, 0)

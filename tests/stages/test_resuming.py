@@ -282,7 +282,7 @@ for name, text in [
     ("model/losses/giou.py", "A = 1"), ("stages/training/loop.py", "A = 1"),
 ]:
     Path(name).write_text(Path(name).read_text() + text)
-    print(fingerprint(run_identity(load_settings(), 1, "fp32")))
+    print(fingerprint(run_identity(load_settings(), "", 1, "fp32")))
 """
     names = call(workspace, sys.executable, "-c", script).stdout.split()
     assert len(set(names[:5])) == 1 and len(set(names)) == 5

@@ -10,6 +10,7 @@ from pycocotools import mask
 from workspaces import call, read_json, read_lines
 
 from model.parts.trunk import Trunk
+from pipeline.shards.mix import Mix
 from pipeline.shards.stream import open_samples
 from stages.scoring.evaluation import evaluate, write_results
 from stages.scoring.lines import answered
@@ -116,7 +117,7 @@ def score(workspace, trained, capsys):
         change(manifest)
         path.write_text(json.dumps(manifest))
         try:
-            scored = evaluate(trained / "results/model", path.parent, load_settings())
+            scored = evaluate(trained / "results/model", Mix(path.parent), load_settings())
             write_results(workspace / "scores", *scored)
         finally:
             AcceleratorState._reset_state(reset_partial_state=True)

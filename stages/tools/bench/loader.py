@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import TRAIN, count_views, read_manifest
+from pipeline.shards.mix import Mix
 from stages.tools.bench.meters import Work, ratios, spread
 from stages.tools.bench.plain import augment_with_pillow
 from stages.tools.bench.workload import Subject
@@ -26,11 +26,11 @@ def loader(subject: Subject, shards: Path, rounds: int) -> dict[str, Any]:
         subject.settings(),
         subject.grounder().preprocessor,
     )
-    catalog = read_catalog(shards, TRAIN, count_views(manifest, TRAIN) - 1)
+    catalog = Mix(shards).catalog(TRAIN, count_views(manifest, TRAIN) - 1)
     plan = plan_epoch(catalog, settings, 0, prepare.patch)
     reader = EpochReader(catalog, plan, settings, manifest["recipe"], prepare, 0, 0, 0, 1)
     count = min(len(plan.rows), LOADED_STEPS * plan.batch_size)
-    originals = read_catalog(shards, TRAIN, 0)
+    originals = Mix(shards).catalog(TRAIN)
 
     def with_pillow() -> None:
         rng = random.Random(0)

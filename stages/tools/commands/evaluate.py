@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from stages.common.paths import SHARDS
+from stages.tools.chosen_shards import add_shards_option, chosen_shards
 
 HELP = "score a saved model on the current shards, without training"
 
@@ -15,9 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trust-remote-code", action="store_true", help="run the code that the model carries"
     )
-    parser.add_argument(
-        "--shards", metavar="DIR", type=Path, default=SHARDS, help="the shards to score on"
-    )
+    add_shards_option(parser)
     parser.add_argument("--json", action="store_true", help="print every metric, as JSON")
     parser.add_argument(
         "--out",
@@ -30,17 +28,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from stages.settings.full import load_settings
     from stages.tools.destinations import check_new_folder, new_folder
-    from stages.tools.workspace import check_shards
 
     settings = load_settings()
-    check_shards(arguments.shards)
+    shards = chosen_shards(arguments.shards)
     if arguments.out:
         check_new_folder(arguments.out)
     from stages.scoring.evaluation import evaluate, write_results
 
     scored = evaluate(
         arguments.model,
-        arguments.shards,
+        shards,
         settings,
         as_json=arguments.json,
         trust_remote_code=arguments.trust_remote_code,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipeline.export.dialects import QWEN_MAX_PIXELS, choose_dialect
 from stages.common.errors import UsageError
-from stages.common.paths import SHARDS
+from stages.tools.chosen_shards import add_shards_option, chosen_shards
 from stages.tools.reply_options import add_reply_options
 
 HELP = "score another model's predictions or raw replies against the shards"
@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="of the boxes; by default the original's pixels, unless they look otherwise",
     )
     add_reply_options(parser, "read each line's reply as this model writes it", QWEN_MAX_PIXELS)
-    parser.add_argument("--shards", metavar="DIR", type=Path, default=SHARDS)
+    add_shards_option(parser)
     parser.add_argument("--json", action="store_true", help="print every metric, as JSON")
     parser.add_argument(
         "--out",
@@ -45,18 +45,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from pipeline.shards.manifest import read_manifest
     from stages.tools.destinations import check_new_folder, new_folder
-    from stages.tools.workspace import check_shards
 
-    files, shards, unit = arguments.predictions, arguments.shards, arguments.box_unit
+    files, unit = arguments.predictions, arguments.box_unit
     dialect = choose_dialect(
         arguments.replies, arguments.min_pixels, arguments.max_pixels, QWEN_MAX_PIXELS
     )
     if dialect and unit:
         raise UsageError("--replies gives the frame of the boxes, so --box-unit would not act")
-    check_shards(shards)
-    splits, known = arguments.split or [f.stem for f in files], read_manifest(shards)["splits"]
+    shards = chosen_shards(arguments.shards)
+    splits, known = arguments.split or [f.stem for f in files], shards.splits
     if not arguments.split and not set(splits) <= set(known):
         raise UsageError(f"give --split, or name each file after its split: {', '.join(known)}")
     if arguments.out:

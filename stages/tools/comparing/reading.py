@@ -13,6 +13,7 @@ from stages.common.errors import UsageError
 from stages.common.paths import PREDICTIONS, SHARDS
 from stages.scoring.lines import Line
 from stages.tools.card_scores import is_evaluated
+from stages.tools.chosen_shards import chosen_shards
 from stages.tools.git import git
 from stages.tools.predictions.submitted import read_submitted
 
@@ -44,12 +45,14 @@ def _read_unscored(file: Path) -> list[Line]:
     """Another model's file, as `tobvg score` takes it, whose truth lies in the shards."""
     if not file.stat().st_size:
         return []
-    if not (SHARDS / "manifest.json").is_file():
+    try:
+        shards = chosen_shards()
+    except UsageError:
         raise UsageError(
             f"{file} is not as `tobvg evaluate` writes it. To score another model's boxes, run "
             f"this in a workspace that has {SHARDS}"
-        )
-    return read_submitted([file], SHARDS, [file.stem])[file.stem]
+        ) from None
+    return read_submitted([file], shards, [file.stem])[file.stem]
 
 
 def _parse(data: bytes) -> list[Line]:

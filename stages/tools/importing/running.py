@@ -9,8 +9,8 @@ import numpy as np
 
 from pipeline.common.files import file_digest
 from pipeline.common.schema import not_a_choice
-from pipeline.shards.catalog import read_catalog
 from pipeline.shards.manifest import TRAIN, read_manifest
+from pipeline.shards.mix import Mix
 from stages.common.errors import UsageError
 from stages.common.params import PARAMS, flatten, read_yaml, validate
 from stages.common.paths import CODE_ROOT, SHARDS
@@ -85,10 +85,9 @@ def _holds_whole(shards: Path, dataset: str) -> bool:
 def _training_pictures(shards: Path, dataset: str) -> list[dict[str, Any]]:
     if not ((shards / "manifest.json").is_file() and _holds_whole(shards, dataset)):
         return [unlisted_pictures(dataset)]
-    catalog = read_catalog(shards, TRAIN, 0)
+    catalog = Mix(shards).catalog(TRAIN)
     print(f"Listing the {len(catalog.samples):,} training photos in {shards}.", flush=True)
-    source = read_manifest(shards)["source"]
-    return add_pictures([], source, catalog, np.arange(len(catalog.samples)))
+    return add_pictures([], catalog, np.arange(len(catalog.samples)))
 
 
 def _print_next_steps(

@@ -1,9 +1,8 @@
 """The report's page for another model, with the parts that its answers alone can fill."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
-from pipeline.shards.manifest import read_manifest
+from pipeline.shards.mix import Mix
 from stages.reporting import charts
 from stages.reporting.breakdown import breakdowns, target_thickness
 from stages.reporting.gallery import gallery_data
@@ -15,12 +14,12 @@ from stages.scoring.metrics import Scores
 
 
 def render_answers(
-    files: list[str], metrics: Scores, predictions: Mapping[str, list[Line]], shards: Path
+    files: list[str], metrics: Scores, predictions: Mapping[str, list[Line]], shards: Mix
 ) -> str:
     splits = [Split(name, metrics[name], own, intervals(own)) for name, own in predictions.items()]
     lines = [line for split in splits for line in split.lines]
     tables = breakdowns(lines, target_thickness(lines, None))
-    source = read_manifest(shards)["source"]
+    source = shards.source
     return render_page(
         splits,
         files=files,

@@ -12,9 +12,8 @@ from pipeline.common.problems import Problems
 from pipeline.export.dialects import Dialect
 from pipeline.index.table import Box
 from pipeline.index.units import FULL_SIDE, MEANINGS, in_pixels, likely_unit
-from pipeline.shards.catalog import read_catalog
 from pipeline.shards.geometry import box_in_original
-from pipeline.shards.manifest import read_manifest
+from pipeline.shards.mix import Mix
 from pipeline.sources.labels.documents import parse_lines, read_text
 from stages.common.errors import UsageError
 from stages.scoring.lines import (
@@ -39,13 +38,13 @@ SHOWN_IDS = 5
 
 def read_submitted(
     paths: Sequence[Path],
-    shards: Path,
+    shards: Mix,
     splits: Sequence[str],
     unit: BoxUnit | None = None,
     dialect: Dialect | None = None,
 ) -> dict[str, list[Line]]:
     """Only the answers are taken from the files: the truth and the IoU come from the shards."""
-    known = list(read_manifest(shards)["splits"])
+    known = list(shards.splits)
     sheets = {split: _AnswerSheet(shards, split, unit, dialect) for split in splits}
     problems = Problems()
     for path, number, value in _values(paths):
@@ -68,10 +67,10 @@ class _AnswerSheet:
     """One split's expressions, and the answers that have come for them, by sentence id."""
 
     def __init__(
-        self, shards: Path, split: str, unit: BoxUnit | None, dialect: Dialect | None
+        self, shards: Mix, split: str, unit: BoxUnit | None, dialect: Dialect | None
     ) -> None:
         self.split, self.unit, self.dialect = split, unit, dialect
-        catalog = read_catalog(shards, split, 0)
+        catalog = shards.catalog(split)
         self.samples = [catalog.load(n)[1] for n in range(len(catalog.samples))]
         self.truths = {str(e["sentence_id"]): e for s in self.samples for e in truth_lines(s)}
         if len(self.truths) < len(catalog.queries):

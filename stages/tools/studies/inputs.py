@@ -4,13 +4,14 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from pipeline.common.data_config import READY_SHARDS
 from pipeline.common.files import file_digest
 from stages.common.errors import UsageError
 from stages.common.inputs import user_path
-from stages.common.params import read_yaml
+from stages.common.params import read_yaml, validate
 from stages.common.release import PACKAGES
-from stages.settings.full import ENCODER_KEYS
-from stages.tools.editing import PATH_KEYS
+from stages.settings.full import ENCODER_KEYS, Settings
+from stages.tools.editing import PATH_KEYS, nest
 from stages.tools.git import git_names
 from stages.training.checkpoints.identity import files_under, fingerprint
 
@@ -35,6 +36,8 @@ class Inputs:
             self._state(settings[key], is_data=key.startswith("data."))
             for key in (*PATH_KEYS, *ENCODER_KEYS)
         ]
+        if settings["data.source"] == READY_SHARDS:
+            files.append(validate(Settings, nest(settings)).mix().sha256)
         return fingerprint([chosen, code, files])
 
     def check_tracked(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from pipeline.common.data_config import READY_SHARDS
 from pipeline.common.schema import not_a_choice
 from stages.common.errors import UsageError
 from stages.presets.library import Size, expand
@@ -46,6 +47,9 @@ def plan_study(
         sized = {key: value for key, value in wanted.items() if isinstance(value, dict)}
         if any(plan.size not in each for each in (*sized.values(), row.model or [plan.size])):
             plan.left_out.append(f"{row.name}: it has no {plan.size} size")
+            continue
+        if current["data.source"] == READY_SHARDS and any(k.startswith("shards.") for k in row.set):
+            plan.left_out.append(f"{row.name}: it needs other shards than data.shards names")
             continue
         wanted |= {key: value[plan.size] for key, value in sized.items()}
         preset = (row.model or study.model).get(plan.size, recipe.model if study.source else None)
@@ -97,7 +101,7 @@ def _chosen_rows(study: Study, only: Sequence[str]) -> list[Row]:
 
 
 def _datasets(study: Study, size: Size, current: Values, wanted: Values) -> list[str | None]:
-    has_own_data = current["data.source"] == "custom" or "data.datasets" in wanted
+    has_own_data = current["data.source"] in ("custom", READY_SHARDS) or "data.datasets" in wanted
     if size != "full" or not study.splits or has_own_data:
         return [None]
     return list(dict.fromkeys(split.rpartition("-")[0] for split in study.splits))

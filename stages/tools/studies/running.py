@@ -7,12 +7,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pipeline.common.atomic import write_atomically
+from pipeline.common.data_config import READY_SHARDS
 from stages.common.errors import UsageError
-from stages.common.params import PARAMS, flatten, read_yaml
+from stages.common.params import PARAMS, flatten, read_yaml, validate
 from stages.common.paths import STUDIES
 from stages.scoring.pretraining import pretraining_notes
+from stages.settings.full import Settings
 from stages.tools.activity import STUDY_LOCK
-from stages.tools.editing import resolve
+from stages.tools.editing import nest, resolve
 from stages.tools.studies.devices import job_environments
 from stages.tools.studies.experiments import RUNS, Experiment, Queue, name_experiments
 from stages.tools.studies.files import Study, find_study, read_study
@@ -87,6 +89,11 @@ def _notes(plan: Plan) -> list[str]:
     settings = plan.runs[0].settings
     datasets = dict.fromkeys(" + ".join(run.settings["data.datasets"]) for run in plan.runs)
     data = ", ".join(datasets) or settings["data.source"]
+    data += f" ({_text(settings['data.annotations'])})"
+    if settings["data.source"] == READY_SHARDS:  # A URL may be private.
+        data = (
+            f"shards of {' + '.join(validate(Settings, nest(settings)).mix().source['datasets'])}"
+        )
     seeds = ", ".join(map(str, sorted({run.seed for run in plan.runs})))
     changes = f", with {_show(plan.changes, list(plan.changes))}" if plan.changes else ""
     unreached = {
@@ -95,7 +102,7 @@ def _notes(plan: Plan) -> list[str]:
     }
     return [
         f"Size {plan.size} (from preset {' '.join(plan.presets)}{changes}).",
-        f"Data: {data} ({_text(settings['data.annotations'])}). Seeds: {seeds}.",
+        f"Data: {data}. Seeds: {seeds}.",
         *(f"Your {name} does not reach {rows}." for name, rows in unreached.items()),
         *(f"Left out {reason}." for reason in plan.left_out),
     ]

@@ -15,7 +15,6 @@ from pipeline.common.schema import marked
 from pipeline.common.source_code import ROOT, code_digest, import_closure
 from stages.common.inputs import user_path
 from stages.common.params import flatten
-from stages.common.paths import SHARDS
 from stages.settings.defaults import training_defaults
 from stages.settings.full import ENCODER_KEYS, WEIGHT_KEYS, Settings
 from stages.settings.train import SAME_RECIPE, Train
@@ -31,16 +30,13 @@ def library_versions() -> dict[str, str]:
     return {name: version(name) for name in LIBRARIES}
 
 
-def shards_hash() -> str:
-    """The manifest holds every shard's hash, so its own stands for them all."""
-    return file_digest(SHARDS / "manifest.json", "sha256")
-
-
 def training_settings(settings: Settings) -> dict[str, Any]:
     return flatten(settings.model_dump(mode="json", include=set(SECTIONS)))
 
 
-def run_identity(settings: Settings, processes: int, precision: str) -> dict[str, Any]:
+def run_identity(
+    settings: Settings, shards_hash: str, processes: int, precision: str
+) -> dict[str, Any]:
     code = code_in_use(settings)
     # A key that a user's other file declares, and that nobody has changed, is no part of this run.
     idle = {
@@ -62,7 +58,7 @@ def run_identity(settings: Settings, processes: int, precision: str) -> dict[str
             chosen[f"files in {key}"] = fingerprint(hashes)
     return {
         **chosen,
-        "shards": shards_hash()[:DIGITS],
+        "shards": shards_hash[:DIGITS],
         "processes": processes,
         "precision": precision,
         **library_versions(),

@@ -140,7 +140,7 @@ class EpochReader:
             scale = draw_scale(train.min_scale, rng) if rng else step_scale
             frame = self.preprocessor.frame(record["width"], record["height"], scale, rng)
             labels = record
-            if self.classes and train.label_fraction == 1:  # hidden labels must not help
+            if self.classes and not train.hides_labels:  # hidden labels must not help
                 labels = self.catalog.load(self.catalog.queries["sample"][rows[0]])[1]
             yield _Read(UndecodedPicture.of(jpeg, frame), record, labels)
             return

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from accelerate import Accelerator
 
 from model.prediction.calibration import Calibration
 from model.prediction.grounder import Grounder
-from stages.common.paths import SHARDS
+from pipeline.shards.mix import Mix
 from stages.scoring.absent_phrases import AbsentPhrases
 from stages.scoring.detection import class_metrics
 from stages.scoring.lines import Line
@@ -37,7 +37,7 @@ def cached_predictor(grounder: Grounder, cache: FrozenCache | None) -> Predictor
 class Validator:
     grounder: Grounder  # around the host that is being trained
     cache: FrozenCache | None
-    manifest: dict[str, Any]
+    mix: Mix
     select_on: list[str]
     absent_phrases: AbsentPhrases | None
     accelerator: Accelerator
@@ -48,8 +48,8 @@ class Validator:
         probe = partial(absence_probes, self.absent_phrases)
         host.eval()
         splits = {
-            split: predict_split(predictor, SHARDS, split, self.accelerator, self.workers, probe)
-            for split in val_splits(self.manifest)
+            split: predict_split(predictor, self.mix, split, self.accelerator, self.workers, probe)
+            for split in val_splits(self.mix.manifest)
         }
         host.train()
         found = [pair for each in splits.values() for pair in each.found]
@@ -63,7 +63,7 @@ class Validator:
         }
         scores = {split: score for split in lines if (score := _accuracy(lines[split])) is not None}
         deciding = [line for split in self.select_on for line in lines[split]]
-        if (source := self.manifest["source"]).get("exhaustive"):
+        if (source := self.mix.source).get("exhaustive"):
             ap = class_metrics(deciding, source["classes"]).get("ap")
             return Validated(scores, ap, calibration, ap)
         return Validated(scores, _accuracy(deciding), calibration)
