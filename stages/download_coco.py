@@ -3,8 +3,8 @@
 from pipeline.photos.build import build_photos
 from pipeline.sources.common.source import load_source
 from stages.common import paths
+from stages.common.building import run_building_stage
 from stages.common.data_settings import load_data_settings
-from stages.common.errors import run_stage
 
 
 def main() -> None:
@@ -14,4 +14,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run_building_stage(main, paths.PHOTOS)

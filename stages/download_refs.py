@@ -2,8 +2,8 @@
 
 from pipeline.sources.common.source import build_refs, load_source
 from stages.common import paths
+from stages.common.building import run_building_stage
 from stages.common.data_settings import load_data_settings
-from stages.common.errors import run_stage
 
 
 def main() -> None:
@@ -12,4 +12,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run_building_stage(main, paths.REFS)

@@ -5,8 +5,8 @@ from pipeline.index.table import read_summary
 from pipeline.shards.build import build_shards
 from pipeline.shards.manifest import describe_counts
 from stages.common import paths
+from stages.common.building import run_building_stage
 from stages.common.data_settings import UNSET_PROBABILITY, load_data_settings
-from stages.common.errors import run_stage
 
 
 def main() -> None:
@@ -32,4 +32,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run_building_stage(main, paths.SHARDS)
