@@ -121,8 +121,8 @@ def _joint_source(sets: Sequence[ShardSet]) -> dict[str, Any]:
         "id_space": MIXED,
         "datasets": [name for each in sets for name in each.datasets],
         "weights": [each.weight for each in sets],
-        "official": all(each["official"] for each in sources),
-        "unusable_expressions": sum(each["unusable_expressions"] for each in sources),
+        "official": all(each.get("official") for each in sources),
+        "unusable_expressions": sum(each.get("unusable_expressions", 0) for each in sources),
         "departs": list(dict.fromkeys(n for each in sources for n in each.get("departs", ()))),
     }
     for key in ("credit", "licence"):

@@ -50,7 +50,7 @@ def make_set(folder, dataset, id_space, train, val, views=0):
         for split, pictures in (("train", train), (f"{dataset}-val", val))
         for image_id, jpeg in pictures.items()
     ]
-    summary = {"datasets": [dataset], "id_space": id_space, "unusable_expressions": 0}
+    summary = {"datasets": [dataset], "id_space": id_space}
     write_inputs(folder, rows, train | val, credit=f"By {folder.name}.", **summary)
     with pytest.MonkeyPatch.context() as monkeypatch:
         build(folder, folder / "shards", monkeypatch, views=views)
@@ -193,7 +193,7 @@ def test_a_mistake_is_named_at_once(painted_shards, sets):
     for message, root, options in [
         ("listed twice", [sets[0], sets[0]], {}),
         ("weight of .* must be above 0", {sets[0]: 0}, {}),
-        ("did you mean filter.max_words", painted_shards, {"filter": {"max_word": 1}}),
+        ("filter.max_word .* did you mean max_words", painted_shards, {"filter": {"max_word": 1}}),
         ("category 'rde'.*did you mean 'red'", painted_shards, {"filter": {"categories": ["rde"]}}),
         ("No expression", painted_shards, {"filter": {"min_words": 40}}),
         ("small_boxes is 2", painted_shards, {"small_boxes": 2}),

@@ -240,7 +240,7 @@ def test_a_state_skips_finished_shards_and_fits_no_other_stream(painted_shards):
         resumed = open_shards(server.url, "train")
         resumed.load_state_dict(state)
         assert list(resumed) == list(shards)[200:] and len(server.shards_fetched()) == 1
-    assert len(list(resumed := open_shards(painted_shards, "train"))) == 216
+        assert len(list(resumed)) == 216
     with pytest.raises(DataError, match="other shards or arguments"):
         open_shards(painted_shards, "train", seed=1).load_state_dict(state)
     resumed.load_state_dict(state)

@@ -46,7 +46,7 @@ def on_step(monkeypatch, action):
 
 
 def test_a_url_streams_to_the_weights_of_a_folder_and_resumes(train, server, monkeypatch):
-    small = ("train.shuffle_window=2", "train.batch_size=8", "run.checkpoint_minutes=0")
+    small = ("train.shuffle_window=2", "train.batch_size=8")
     train("data.source=shards", f"data.shards={server.folder}", *small)
     local = weights()
     forget_runs()
@@ -65,10 +65,10 @@ def test_a_url_streams_to_the_weights_of_a_folder_and_resumes(train, server, mon
 
     forget_runs()
     with monkeypatch.context() as patched:
-        on_step(patched, lambda number: number == 6 and 1 / 0)
+        on_step(patched, lambda number: number == 3 and 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            train("run.workers=0")
-    train()
+            train("run.workers=0", "run.checkpoint_minutes=0")
+    train("run.checkpoint_minutes=10")
     assert same(weights(), local)
 
 

@@ -91,9 +91,8 @@ def _notes(plan: Plan) -> list[str]:
     data = ", ".join(datasets) or settings["data.source"]
     data += f" ({_text(settings['data.annotations'])})"
     if settings["data.source"] == READY_SHARDS:  # A URL may be private.
-        data = (
-            f"shards of {' + '.join(validate(Settings, nest(settings)).mix().source['datasets'])}"
-        )
+        source = validate(Settings, nest(settings)).mix().source
+        data = f"shards of {' + '.join(source['datasets'])}"
     seeds = ", ".join(map(str, sorted({run.seed for run in plan.runs})))
     changes = f", with {_show(plan.changes, list(plan.changes))}" if plan.changes else ""
     unreached = {
