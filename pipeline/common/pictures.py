@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import math
+import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ from .jpeg import END_OF_IMAGE, START_OF_IMAGE, lacks_only_end_marker
 from .tiff import TIFF_SIGNATURES, first_page, needs_tifffile, read_bands
 
 MAX_PIXELS = 100_000_000
+MOST_PIXEL_BYTES = 8  # four bands of 16 bits
 # Named, so that a stray EPS or PDF is never handed to an outside program.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF", "PPM")
 JPEG_FORMATS = ("JPEG", "MPO")  # Pillow calls a JPEG with a preview or depth map behind it MPO.
@@ -54,6 +57,20 @@ def normalise_picture(picture: Image.Image, name: str) -> Image.Image:
         _check_size(*picture.size, name)
         picture.load()
         return _upright(picture)
+
+
+def check_header(data: bytes, name: str, max_pixels: int = MAX_PIXELS) -> None:
+    """Refuse, without decoding it, a file that is no picture or that would unpack to too much."""
+    with _naming_faults(name, max_pixels):
+        if data.startswith(TIFF_SIGNATURES):
+            page = first_page(data)
+            _check_size(page.imagewidth, page.imagelength, name, max_pixels)
+            # A small picture can declare any number of bands, and tiles of any size.
+            samples = max(page.size, math.prod(page.chunks))
+            if samples * np.max(page.bitspersample) / 8 > MOST_PIXEL_BYTES * max_pixels:
+                raise DataError(f"{_too_large(name, max_pixels)}, counting its bands and tiles")
+        else:
+            _check_size(*open_stored(data).size, name, max_pixels)
 
 
 def reduced_size(width: int, height: int, max_side: int | None) -> tuple[int, int]:
@@ -137,12 +154,20 @@ def _has_deep_colour(picture: Image.Image, data: bytes) -> bool:
 
 
 def _read_deep_colour(header: Image.Image, data: bytes) -> Image.Image:
-    import cv2  # slow to import, and seldom needed
+    if header.format == "PNG":
+        from imagecodecs import png_decode  # slow to import, and seldom needed
 
-    bgra = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    if bgra is None:
-        raise OSError("its pixels cannot be decoded")
-    picture = to_eight_bits(bgra[..., 2::-1], alpha=bgra[..., 3] if bgra.shape[2] == 4 else None)
+        samples = png_decode(data)
+    else:
+        codec, _, offset, _ = header.tile[0]  # type: ignore[attr-defined]
+        count = 3 * header.width * header.height
+        if codec == "ppm_plain":
+            samples = np.array(re.sub(rb"#.*", b"", data[offset:]).split()[:count], np.uint16)
+        else:
+            samples = np.frombuffer(data, ">u2", count, offset).astype(np.uint16)
+        samples = samples.reshape(header.height, header.width, 3)
+    has_alpha = samples.shape[2] % 2 == 0
+    picture = to_eight_bits(*((samples[..., :-1], samples[..., -1]) if has_alpha else (samples,)))
     _orientation(header)  # which finds a PNG's EXIF even behind its pixels
     picture.info = {key: value for key, value in header.info.items() if key != "transparency"}
     return picture
@@ -167,25 +192,25 @@ def _orientation(picture: Image.Image) -> int:
     return int(orientation) if orientation in range(1, 9) else 1  # type: ignore[arg-type]
 
 
-def _check_size(width: int, height: int, name: str) -> None:
-    if width * height > MAX_PIXELS:
-        raise DataError(f"{_too_large(name)} ({width} x {height})")
+def _check_size(width: int, height: int, name: str, max_pixels: int = MAX_PIXELS) -> None:
+    if width * height > max_pixels:
+        raise DataError(f"{_too_large(name, max_pixels)} ({width} x {height})")
     if not width * height:
         raise DataError(f"{name} has no pixels")
 
 
-def _too_large(name: str) -> str:
-    return f"{name} is over the limit of {MAX_PIXELS // 1_000_000} megapixels"
+def _too_large(name: str, max_pixels: int) -> str:
+    return f"{name} is over the limit of {max_pixels // 1_000_000} megapixels"
 
 
 @contextmanager
-def _naming_faults(name: str) -> Iterator[None]:
+def _naming_faults(name: str, max_pixels: int = MAX_PIXELS) -> Iterator[None]:
     try:
         yield
     except DataError:
         raise
     except Image.DecompressionBombError as error:
-        raise DataError(_too_large(name)) from error
+        raise DataError(_too_large(name, max_pixels)) from error
     except Image.UnidentifiedImageError as error:
         known = ", ".join(FORMATS)
         raise DataError(f"{name} cannot be read as a picture: it is none of {known}") from error
