@@ -1,6 +1,8 @@
 """The error that a bad model, setting or input raises."""
 
+import importlib
 import re
+from types import ModuleType
 
 # Only CUDA's allocator has an exception class. The CPU's, MPS, cuBLAS and the loader have words.
 OUT_OF_MEMORY = re.compile(
@@ -12,6 +14,17 @@ class ModelError(ValueError):
     """A fault in what the user gave the model, with a message that names it."""
 
     user_facing = True
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import what needs the packages of an optional extra."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModelError(
+            f"this needs the package {error.name}. In tobvg's source folder, run "
+            f"`pip install '.[{extra}]'`"
+        ) from None
 
 
 def first_line(error: Exception) -> str:

@@ -16,6 +16,17 @@ def sizes(xyxy: np.ndarray) -> np.ndarray:
     return np.maximum(xyxy[..., 2:] - xyxy[..., :2], 1e-6)
 
 
+def enclosing(xyxy: np.ndarray) -> np.ndarray:
+    return np.concatenate([xyxy[:, :2].min(axis=0), xyxy[:, 2:].max(axis=0)])
+
+
+def overlaps(xyxy: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each box's IoU with `box`, and the share of its own area that lies inside that."""
+    sides = np.minimum(xyxy[:, 2:], box[2:]) - np.maximum(xyxy[:, :2], box[:2])
+    shared, own = sides.clip(0).prod(axis=1), sizes(xyxy).prod(axis=1)
+    return shared / (own + sizes(box).prod() - shared), shared / own
+
+
 def standing(xyxy: np.ndarray, order: str) -> np.ndarray:
     """How well each box, in fractions of the picture, fits a word such as "left" or "large"."""
     if order in SIDES:
