@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from .methods.blurring import blur_tokens
     from .methods.momentum import MomentumModel
     from .methods.token_blurring import TokenBlurring
-    from .prediction.calibration import Match
-    from .prediction.grounder import Grounder, Prediction
+    from .prediction.calibration import Match, Prediction
+    from .prediction.detections import to_supervision
+    from .prediction.grounder import Grounder
 
 __all__ = [
     "Grounder",
@@ -20,16 +21,18 @@ __all__ = [
     "attbalance_loss",
     "blur_tokens",
     "relative_rho",
+    "to_supervision",
 ]
 _MODULES = {
     "Grounder": "prediction.grounder",
     "Match": "prediction.calibration",
     "MomentumModel": "methods.momentum",
-    "Prediction": "prediction.grounder",
+    "Prediction": "prediction.calibration",
     "TokenBlurring": "methods.token_blurring",
     "attbalance_loss": "methods.attbalance",
     "blur_tokens": "methods.blurring",
     "relative_rho": "methods.attbalance",
+    "to_supervision": "prediction.detections",
 }
 
 

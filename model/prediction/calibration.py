@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +21,15 @@ AS_LIKELY = 0.5  # logits behind a first match, within which another is a match 
 class Match:
     bbox_xyxy: Box
     score: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    text: str
+    bbox_xyxy: tuple[float, float, float, float]  # in the upright picture's pixels
+    truncated: bool  # the phrase was longer than the model reads
+    score: float  # from 0 to 1; in a calibrated model, the chance that the box is right
+    matches: list[Match] = field(hash=False)  # every box that fits, the best first; maybe none
 
 
 class Answer(NamedTuple):

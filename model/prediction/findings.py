@@ -1,21 +1,17 @@
 """A host's output for one phrase as plain numbers, with the evidence that its box is right."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from .. import boxes
-from ..host import OBJECT_COLUMNS, HostOutput
-from ..inputs import Frame
-from ..methods.attbalance import attention_log_probabilities
+if TYPE_CHECKING:
+    from ..inputs import Frame
 
 Box = tuple[float, float, float, float]
 LOGIT_LIMIT = 12.0
-SMALLEST_SHARE = 1e-3
+EVIDENCE = "evidence."  # starts the name of each of its arrays
 
 
 class Candidate(NamedTuple):
@@ -44,72 +40,42 @@ class Finding:
     objects: Objects | None = None
 
 
-@torch.no_grad()
-def read_findings(
-    output: HostOutput, frames: Sequence[Frame], sizes: Sequence[Sequence[int]]
-) -> list[Finding]:
-    """`frames` and `sizes`, a width and a height, are those of each row's picture."""
-    confidence, matches, untrained = output.confidence, output.matches, output.untrained_box
-    evidence = box_evidence(output)
-    if confidence is not None:
-        evidence["confidence"] = confidence
-    if matches is not None:
-        evidence["best_match"] = matches.logits.amax(dim=1)
-    table = torch.stack([value.float() for value in evidence.values()], dim=1)
-    values = table.clamp(-LOGIT_LIMIT, LOGIT_LIMIT).tolist()
+def read_finding(
+    arrays: Mapping[str, np.ndarray],
+    objects: np.ndarray | None,
+    frame: "Frame",
+    size: Sequence[int],
+) -> Finding:
+    """From one row of `answer_tensors`, and its picture's `HostOutput.objects`, frame and size."""
 
-    def in_pixels(xyxy: Tensor) -> list[list[Box]]:
-        """From [B, K, 4] on the canvas."""
-        return [
-            list(map(tuple, (frame.to_picture(row) * row.new_tensor([*size, *size])).tolist()))
-            for frame, size, row in zip(frames, sizes, xyxy.cpu().double(), strict=True)
-        ]
+    def in_pixels(xyxy: np.ndarray) -> list[Box]:
+        return list(map(tuple, (_to_picture(xyxy, frame) * [*size, *size]).tolist()))
 
-    def corners(cxcywh: Tensor) -> list[Box]:
-        return [box for (box,) in in_pixels(boxes.cxcywh_to_xyxy(cxcywh.cpu().double())[:, None])]
+    def corners(cxcywh: np.ndarray) -> Box:
+        centre, sides = np.split(cxcywh, 2)
+        return in_pixels(np.concatenate([centre - sides / 2, centre + sides / 2])[None])[0]
 
-    def objects(table: Tensor, frame: Frame, size: Sequence[int]) -> Objects:
-        xyxy, *numbers, evidence = table.cpu().double().split(OBJECT_COLUMNS, dim=1)
-        parts = (frame.to_picture(xyxy), *(each[:, 0].long() for each in numbers), evidence)
-        return Objects._make((*(each.numpy() for each in parts), tuple(size)))
-
-    # The code that a model carries may be from before any host detected classes.
-    detected = vars(output).get("objects")
-    nothing = [None] * len(frames)
-    candidates = matches and list(map(_ranked, in_pixels(matches.xyxy), matches.logits.tolist()))
-    return list(
-        map(
-            Finding,
-            corners(output.boxes[-1]),
-            (dict(zip(evidence, row, strict=True)) for row in values),
-            candidates or nothing,
-            nothing if untrained is None else corners(untrained),
-            map(objects, detected, frames, sizes) if detected else nothing,
-        )
-    )
-
-
-def box_evidence(output: HostOutput) -> dict[str, Tensor]:
-    """Signs [B], from what every host outputs, that its box is right.
-
-    Saved models hold a weight for each name, so a name never changes its meaning.
-    """
-    stages, coverage = boxes.cxcywh_to_xyxy(output.boxes), output.coverage
-    attention = attention_log_probabilities(output.attention_logits, coverage.valid).exp()
-    inside = coverage.box_mask(stages[-1])
-    mass = (attention * inside).sum(dim=-1)
-    area = inside * coverage.token_area
-    covered = area.sum(dim=-1, keepdim=True).clamp_min(boxes.TINY_AREA)
-    shares = {
-        "attention_in_box": mass[-1],
-        "all_attention_in_box": mass.mean(dim=0),
-        # What the attention has in common with one that is spread evenly over the box.
-        "attention_fills_box": attention[-1].minimum(area / covered).sum(dim=-1),
-        "box_share": covered.squeeze(-1) / coverage.token_area.sum(dim=-1),
+    evidence = {
+        name.removeprefix(EVIDENCE): float(np.clip(value, -LOGIT_LIMIT, LOGIT_LIMIT))
+        for name, value in arrays.items()
+        if name.startswith(EVIDENCE)
     }
-    if len(stages) > 1:
-        shares["stage_agreement"] = boxes.iou(stages[:-1], stages[-1]).mean(dim=0)
-    return {name: share.logit(SMALLEST_SHARE) for name, share in shares.items()}
+    candidates = detected = None
+    if "match_xyxy" in arrays:
+        candidates = _ranked(in_pixels(arrays["match_xyxy"]), arrays["match_logits"].tolist())
+    if objects is not None:
+        classes, readings = objects[:, 4:6].T.astype(int)
+        xyxy = _to_picture(objects[:, :4], frame)
+        detected = Objects(xyxy, classes, readings, objects[:, 6:], tuple(size))
+    untrained = corners(arrays["untrained_box"]) if "untrained_box" in arrays else None
+    return Finding(corners(arrays["box"]), evidence, candidates, untrained, detected)
+
+
+def _to_picture(xyxy: np.ndarray, frame: "Frame") -> np.ndarray:
+    """From fractions of the canvas to fractions of the picture, clipped to it."""
+    canvas = (frame.canvas_width, frame.canvas_height) * 2
+    origin = np.divide((frame.left, frame.top) * 2, canvas)
+    return ((xyxy - origin) / np.divide((frame.width, frame.height) * 2, canvas)).clip(0, 1)
 
 
 def _ranked(xyxy: list[Box], logits: list[float]) -> list[Candidate]:

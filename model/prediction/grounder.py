@@ -1,10 +1,9 @@
 """A trained model, ready to use."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -13,29 +12,19 @@ from transformers import PreTrainedTokenizerBase
 from .. import storage
 from ..config import ModelConfig
 from ..errors import ModelError, first_line
-from ..host import Host, ImageSizeError
+from ..host import Encoded, Host, ImageSizeError
+from ..inputs import Picture
 from ..ops.precision import resolve_precision
-from ..preprocessing import Preprocessor, check_phrase
+from ..preprocessing import Preprocessor
 from ..storage.saved_code import check_same_code, hosts_own, import_storage, warn_of_edits
-from .calibration import Answer, Calibration, Match
+from .answering import Answerer, Asked
 from .findings import Finding
-from .inference import Request, answer
-from .pictures import PictureSource, open_picture
-from .queries import QueryReader
-from .selecting import select
-from .untrained import UNTRAINED, build_untrained, untrained_config
+from .inference import Answers, Request, answer
+from .recent import RECENT_PICTURES, Seen
+from .untrained import build_untrained, is_untrained, untrained_config
 
 
-@dataclass(frozen=True)
-class Prediction:
-    text: str
-    bbox_xyxy: tuple[float, float, float, float]  # in the upright picture's pixels
-    truncated: bool  # the phrase was longer than the model reads
-    score: float  # from 0 to 1; in a calibrated model, the chance that the box is right
-    matches: list[Match] = field(hash=False)  # every box that fits, the best first; maybe none
-
-
-class Grounder:
+class Grounder(Answerer):
     """Finds the box that a phrase refers to."""
 
     def __init__(
@@ -44,12 +33,13 @@ class Grounder:
         tokenizer: PreTrainedTokenizerBase,
         precision: str = "auto",
         training: dict[str, Any] | None = None,
+        recent_pictures: int = RECENT_PICTURES,
     ) -> None:
         self.training = training or {}  # its settings, its shards' hash and the pictures it saw
-        self.calibration = Calibration.from_record(self.training)
-        self.host = host.eval()
         # The code that a model carries may be from before any host detected classes.
-        self.queries = QueryReader(vars(host).get("class_names", ()))
+        classes, limit = vars(host).get("class_names", ()), host.config.max_text_tokens
+        super().__init__(self.training, classes, limit, host.learns_matches, recent_pictures)
+        self.host = host.eval()
         self.preprocessor = _preprocessor(host, tokenizer)
         self.precision = resolve_precision(precision, next(host.parameters()).device)
 
@@ -81,7 +71,7 @@ class Grounder:
             return config.replace(image_size=image_size or config.image_size, tob=tob)
 
         try:
-            if name == UNTRAINED and not Path(name).is_dir():
+            if is_untrained(name):
                 (host, tokenizer), training = build_untrained(traded(untrained_config())), {}
             else:
                 folder = storage.locate(name)
@@ -96,66 +86,38 @@ class Grounder:
         writer = hosts_own(self.host, "storage") or storage
         writer.save_model(Path(folder), self.host, self.preprocessor.tokenizer, self.training)
 
-    @overload
-    def predict(self, image: PictureSource, phrases: str | Sequence[str]) -> list[Prediction]: ...
+    def passes(self, asked: Iterable[Asked]) -> Iterator[Answers[tuple[int, Seen]]]:
+        """The host's own output. Each request's tag is its picture's number, and that picture."""
+        waiting: WeakValueDictionary[int, Seen] = WeakValueDictionary()
+        device = next(self.host.parameters()).device
 
-    @overload
-    def predict(
-        self, image: list[Any], phrases: str | Sequence[str | Sequence[str]]
-    ) -> list[list[Prediction]]: ...
+        def requests() -> Iterator[Request[tuple[int, Seen]]]:
+            for number, (seen, phrases) in enumerate(asked):
+                waiting[id(seen.prepared)] = seen
+                yield Request(seen.prepared, phrases, (number, seen))
 
-    def predict(self, image: Any, phrases: Any) -> Any:
-        """One prediction for each phrase, always in a list.
+        def encode(pictures: Sequence[Picture]) -> list[Encoded]:
+            own = [waiting[id(picture)] for picture in pictures]
+            if new := [seen for seen in own if seen.features is None]:
+                encoded = self.host.encode_pictures([seen.prepared.to(device) for seen in new])
+                for seen, features in zip(new, encoded, strict=True):
+                    # Copies, since a view would keep its whole batch alive.
+                    seen.features = {name: each.clone() for name, each in features.items()}
+            return [seen.features for seen in own]
 
-        Given a list of pictures, `phrases` holds a phrase or a list of them for each (or is one
-        phrase for all), and the result holds a list for each.
-        """
-        if not isinstance(image, list | tuple):
-            return self._predict([image], [phrases])[0]
-        phrases = [phrases] * len(image) if isinstance(phrases, str) else list(phrases)
-        if len(phrases) != len(image):
-            raise ModelError(
-                f"{len(image)} pictures need as many phrases or lists of them, not {len(phrases)}"
-            )
-        return self._predict(image, phrases)
+        return answer(self.host, self.preprocessor, requests(), self.precision, encode)
 
-    def conclude(
-        self, text: str, finding: Finding, calibration: Calibration | None = None
-    ) -> Answer:
-        """A phrase about the labels' classes is answered from the detected objects."""
-        calibration = calibration or self.calibration
-        if finding.objects and (queries := self.queries(text)):
-            return select(queries, finding, calibration.classes)
-        return calibration.answer(finding)
+    def _prepare(self, rgb: np.ndarray) -> Picture:
+        return self.preprocessor.picture(rgb)
 
-    def _predict(
-        self, images: Sequence[PictureSource], phrases: Sequence[str | Sequence[str]]
-    ) -> list[list[Prediction]]:
-        texts = [[each] if isinstance(each, str) else list(each) for each in phrases]
-        for each in texts:
-            for text in each:
-                check_phrase(text)
+    def _find(self, asked: Iterable[Asked]) -> Iterator[tuple[int, int, Finding]]:
+        for answers in self.passes(asked):
+            findings = answers.findings([request.tag[1].size for request, _ in answers.rows])
+            for (request, phrase), finding in zip(answers.rows, findings, strict=True):
+                yield request.tag[0], phrase, finding
 
-        def requests() -> Iterator[Request[tuple[int, int, int]]]:
-            for n, source in enumerate(images):
-                if texts[n]:
-                    image = open_picture(source)
-                    picture = self.preprocessor.picture(np.asarray(image))
-                    yield Request(picture, texts[n], (n, image.width, image.height))
-
-        found: dict[tuple[int, int], Prediction] = {}
-        for answers in answer(self.host, self.preprocessor, requests(), self.precision):
-            asked = [request.phrases[n] for request, n in answers.rows]
-            cut = self.preprocessor.truncated(asked)
-            sizes = [request.tag[1:] for request, _ in answers.rows]
-            for row, finding in enumerate(answers.findings(sizes)):
-                request, n = answers.rows[row]
-                box, score, matches = self.conclude(asked[row], finding)
-                found[request.tag[0], n] = Prediction(asked[row], box, cut[row], score, matches)
-        if truncated := sum(prediction.truncated for prediction in found.values()):
-            limit = self.host.config.max_text_tokens
-            warnings.warn(f"{truncated} phrase(s) truncated to {limit} tokens", stacklevel=3)
-        return [[found[picture, n] for n in range(len(each))] for picture, each in enumerate(texts)]
+    def _truncated(self, phrases: Sequence[str]) -> list[bool]:
+        return self.preprocessor.truncated(phrases)
 
 
 def _load(

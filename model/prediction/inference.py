@@ -13,7 +13,8 @@ from ..host import Encoded, Host, HostOutput
 from ..inputs import Picture
 from ..ops.precision import autocast, without_cudnn_attention
 from ..preprocessing import Preprocessor
-from .findings import Finding, read_findings
+from .evidence import read_findings
+from .findings import Finding
 
 Tag = TypeVar("Tag")
 Encode = Callable[[Sequence[Picture]], list[Encoded]]

@@ -20,20 +20,20 @@ PictureSource = str | Path | bytes | Image.Image | np.ndarray
 UNNAMED = "the picture"
 
 
-def open_picture(source: PictureSource) -> Image.Image:
+def open_picture(source: PictureSource, name: str = UNNAMED) -> Image.Image:
     """An upright sRGB picture from a path, a file's bytes, a PIL image or a uint8 array."""
     try:
         if isinstance(source, str | Path):
-            return decode_picture(_read(source), str(source))
+            return decode_picture(read_file(source), str(source))
         if isinstance(source, bytes):
-            return decode_picture(source, UNNAMED)
+            return decode_picture(source, name)
         picture = source if isinstance(source, Image.Image) else _from_array(source)
-        return normalise_picture(picture, UNNAMED)
+        return normalise_picture(picture, name)
     except DataError as error:
         raise ModelError(str(error)) from None
 
 
-def _read(path: str | Path) -> bytes:
+def read_file(path: str | Path) -> bytes:
     try:
         return Path(path).read_bytes()
     except FileNotFoundError:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from .. import boxes
 from ..shared import places
 from .calibration import Answer, ClassCalibration, Match, missed_score
 from .findings import Finding
@@ -40,7 +38,7 @@ def select(queries: Sequence[Query], finding: Finding, calibration: ClassCalibra
         return Answer(box, missed_score(logits[0]), [])
     # As in the labels, the one box of a name with several is the one around them.
     around = xyxy[:1] if len(queries) == 1 and queries[0].is_single else xyxy
-    box = np.concatenate([around[:, :2].min(axis=0), around[:, 2:].max(axis=0)]) * size
+    box = places.enclosing(around) * size
     return Answer(tuple(box.tolist()), matches[0].score, matches)
 
 
@@ -59,7 +57,7 @@ def _choose(query: Query, finding: Finding, calibration: ClassCalibration) -> Ch
         fit = np.sum([_standing(found.xyxy, order) for order in query.orders], axis=0)
     elif query.is_described and not query.is_plural:
         networks = np.divide(finding.bbox_xyxy, finding.objects.size * 2)
-        fit = boxes.iou(*map(torch.from_numpy, (found.xyxy, networks))).numpy()
+        fit = places.overlaps(found.xyxy, networks)[0]
     if fit is None:
         return found.at(range(len(found.scores))[: query.how_many])
     ranked = found.at(np.argsort(-fit if query.rank else fit, kind="stable"))

@@ -1,5 +1,7 @@
 """`small` before any training: frozen OWL-ViT, and a few English words of place and size."""
 
+from pathlib import Path
+
 import torch
 from transformers import PreTrainedTokenizerBase
 
@@ -10,6 +12,10 @@ from ..schema import FullModelConfig
 
 UNTRAINED = "untrained"  # stands where a saved model's folder would
 DETECTOR = "google/owlvit-base-patch32"
+
+
+def is_untrained(name: str | Path) -> bool:
+    return name == UNTRAINED and not Path(name).is_dir()
 
 
 def untrained_config() -> ModelConfig:

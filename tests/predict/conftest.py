@@ -1,5 +1,5 @@
 import pytest
-from workspaces import read_lines
+from workspaces import ROOT, read_lines
 
 from model.prediction.grounder import Grounder
 from pipeline.shards.mix import Mix
@@ -14,6 +14,12 @@ def saved_model(trained):
 @pytest.fixture(scope="session")
 def grounder(saved_model):
     return Grounder.from_pretrained(saved_model, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def class_model():
+    """A tiny `small` that knows ships, storage tanks and bridges."""
+    return ROOT / "tests/fixtures/classes-1/model"
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from model import Match
-from model.prediction.grounder import Prediction
+from model.prediction.calibration import Prediction
 from stages.common.errors import UsageError
 from stages.tools.output_pictures import SUFFIXES, check_output, save_output
 from stages.tools.predictions.pictures import draw_answers

@@ -12,7 +12,8 @@ from model.errors import ModelError
 from model.host import HostOutput, Matches
 from model.inputs import Frame, patch_boxes
 from model.prediction.calibration import Calibration
-from model.prediction.findings import Candidate, Finding, read_findings
+from model.prediction.evidence import read_findings
+from model.prediction.findings import Candidate, Finding
 from stages.scoring.lines import answered
 from stages.scoring.matching import count_found
 from stages.scoring.metrics import area_under_curve, pooled, split_metrics, with_pooled_val
