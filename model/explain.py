@@ -12,9 +12,7 @@ from .coverage import Coverage
 from .host import HostOutput, Merge
 from .inputs import Frame
 from .methods.attbalance import attention_log_probabilities
-from .prediction.inference import Request, answer
-from .prediction.pictures import PictureSource, open_picture
-from .preprocessing import check_phrase
+from .prediction.pictures import PictureSource
 
 if TYPE_CHECKING:
     from .prediction.grounder import Grounder
@@ -49,15 +47,11 @@ def explain(
 ) -> list[Explanation]:
     """The box and the maps of each phrase."""
     texts = [phrases] if isinstance(phrases, str) else list(phrases)
-    for text in texts:
-        check_phrase(text)
-    opened = open_picture(image)
-    picture = grounder.preprocessor.picture(np.asarray(opened))
-    requests = [Request(picture, texts, None)] if texts else []
-    found = {}
-    for answers in answer(grounder.host, grounder.preprocessor, requests, grounder.precision):
-        output, frame = answers.output, picture.frame
-        findings = answers.findings([opened.size] * len(answers.rows))
+    grounder.check(texts)
+    seen, found = grounder.see(image), {}
+    for answers in grounder.passes([(seen, texts)] if texts else []):
+        output, frame = answers.output, seen.prepared.frame
+        findings = answers.findings([seen.size] * len(answers.rows))
         for row, (_, n) in enumerate(answers.rows):
             found[n] = Explanation(
                 texts[n],

@@ -9,27 +9,12 @@ import torch
 from torch.nn import functional
 
 from .config import ModelConfig
-from .errors import ModelError
 from .frames import Frame, fit_frame
 from .inputs import Batch, Patches, Picture
 from .layout import Layout, lay_out
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
-
-MAX_PHRASE_CHARACTERS = 2000
-
-
-def check_phrase(phrase: str) -> None:
-    if not isinstance(phrase, str):
-        raise ModelError(f"a phrase must be text, not {type(phrase).__name__}")
-    if not phrase.strip():
-        raise ModelError("a phrase is empty")
-    if len(phrase) > MAX_PHRASE_CHARACTERS:
-        raise ModelError(
-            f"the phrase that starts {phrase[:40]!r} is over the limit of "
-            f"{MAX_PHRASE_CHARACTERS:,} characters"
-        )
 
 
 def resized(rgb: np.ndarray, frame: Frame) -> Picture:

@@ -59,7 +59,9 @@ def trades(
         f"{smaller} px": subject.grounder({"model.image_size": smaller, "model.tob.r": fewer}),
     }
     if subject.precision == "fp32":
-        grounders["bf16"] = Grounder(ours.host, ours.preprocessor.tokenizer, "bf16")
+        grounders["bf16"] = Grounder(
+            ours.host, ours.preprocessor.tokenizer, "bf16", recent_pictures=0
+        )
     sides: dict[str, Predict] = {name: each.predict for name, each in grounders.items()}
     return _against_baseline(sides, baseline, photos, batch, rounds, "trades")
 

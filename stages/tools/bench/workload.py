@@ -102,7 +102,8 @@ class Subject:
     def grounder(self, changes: dict[str, Any] | None = None, precision: str = "") -> Grounder:
         encoders = self.encoders(changes)
         host = build_host(encoders.config, encoders).to(self.device)
-        return Grounder(host, encoders.tokenizer, precision or self.precision)
+        # It remembers no picture, because each timed round repeats the same ones.
+        return Grounder(host, encoders.tokenizer, precision or self.precision, recent_pictures=0)
 
 
 def _can_be_had(name: str) -> bool:
