@@ -12,6 +12,7 @@ from model.config import DetrSettings
 from model.encoders import Encoders, find_family
 from model.host import Host, build_host, check_image_size
 from model.objective import Objective
+from model.prediction.tiles import PICTURE_SIDE
 from model.preprocessing import Preprocessor
 from model.schema import host_settings, own_keys
 from model.storage import read_training
@@ -30,7 +31,7 @@ from stages.training.data.plan import training_rows
 from stages.training.data.true_objects import detected_classes
 from stages.training.preflight.readability import check_readable
 
-CHECKED_PHRASES = 5000
+CHECKED_PHRASES, MEASURED_PICTURES = 5000, 200
 # A saved model gets shared, and a URL of shards may be private or hold a password.
 UNRECORDED: dict[str, Any] = {"presets": True, "evaluate": True, "run": True, "data": {"shards"}}
 
@@ -69,8 +70,16 @@ def starting_model(
         "dropped_pictures": len(mix.dropped),
         "truncated": sum(Preprocessor(host.config, host.patch, tokenizer).truncated(phrases)),
         "pictures": add_pictures(seen, catalog, used),
+        PICTURE_SIDE: _usual_side(catalog, used),
     }
     return host.train(), tokenizer, record
+
+
+def _usual_side(catalog: Catalog, samples: np.ndarray) -> int:
+    """Of the original pictures, which the shards may have reduced."""
+    some = samples[:: 1 + len(samples) // MEASURED_PICTURES]
+    areas = [np.prod(catalog.load(row)[1]["original_size"]) for row in some]
+    return round(float(np.median(areas)) ** 0.5)
 
 
 def check_model(settings: Settings) -> Host:
