@@ -8,13 +8,12 @@ import pytest
 from PIL import Image, ImageColor
 from pycocotools.coco import COCO
 
-from model.prediction.calibration import Match
-from model.prediction.grounder import Prediction
+from model.prediction.calibration import Match, Prediction
 from pipeline.sources.common.source import build_refs, load_source
 from stages.common.data_settings import FullDataConfig
 from stages.tools.predictions.pictures import COLOURS, draw_answers
 from stages.tools.predictions.prelabels import write_coco, write_label_studio
-from stages.tools.predictions.questions import from_arguments
+from stages.tools.predictions.questions import checked, from_arguments
 
 LEFT, RIGHT, WHOLE = (40, 80, 120, 160), (200, 320, 300, 400), (40, 80, 300, 400)
 NAME = "day 1/a&b.jpg"
@@ -31,7 +30,7 @@ def answers(tmp_path, monkeypatch):
     exif[0x0112] = 6
     Image.effect_noise((480, 320), 60).save(f"photos/{NAME}", exif=exif)
     Image.linear_gradient("L").resize((320, 480)).save("photos/z.jpg")
-    questions = from_arguments([Path("photos")], [DOGS.text, NO_CAT.text])
+    questions = checked(from_arguments([Path("photos")], [DOGS.text, NO_CAT.text]))
     return list(zip(questions, [DOGS, NO_CAT] * 2, strict=True))
 
 

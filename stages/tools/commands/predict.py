@@ -1,11 +1,12 @@
 """`tobvg predict IMAGE... PHRASE...` and `tobvg predict --table FILE`."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 
 from stages.common.errors import UsageError
-from stages.common.paths import MODEL
 from stages.runtime.memory import advising_on_memory
+from stages.tools.model_options import MEMORY_ADVICE, add_model_options, load_model
 
 HELP = "find the box for each phrase in each picture, or for a table of pictures and phrases"
 
@@ -23,15 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--phrase", action="append", help="a phrase that looks like a file name; may be repeated"
     )
-    parser.add_argument(
-        "--model",
-        metavar="DIR",
-        default=str(MODEL),
-        help="a folder, a hub name or `untrained` (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--trust-remote-code", action="store_true", help="run the code that the model carries"
-    )
+    add_model_options(parser)
     parser.add_argument(
         "--table", metavar="FILE", type=Path, help="CSV, Excel or JSON with image and text columns"
     )
@@ -42,6 +35,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the folder or zip of a table's pictures (default: the table's folder)",
     )
     parser.add_argument("--json", action="store_true", help="print a JSON list")
+    parser.add_argument(
+        "--jsonl",
+        metavar="FILE",
+        type=Path,
+        help="write each answer here as it comes, skip bad pictures, and continue on a rerun",
+    )
     parser.add_argument(
         "--out",
         metavar="PNG",
@@ -57,7 +56,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--explain", action="store_true", help="add attention and merged-token maps to --out"
     )
-    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    parser.add_argument(
+        "--tiles", action="store_true", help="look for class names tile by tile, in large pictures"
+    )
+    parser.add_argument(
+        "--tile-size",
+        metavar="PX",
+        type=int,
+        help="the side of those tiles (default: that of the training pictures)",
+    )
 
 
 def run(arguments: Namespace) -> None:
@@ -69,6 +76,13 @@ def run(arguments: Namespace) -> None:
         raise UsageError("--images is the folder of a table's pictures, so it needs --table")
     if arguments.explain and not arguments.out:
         raise UsageError("--explain draws maps, so it needs --out")
+    if arguments.tile_size is not None and not (arguments.tiles and arguments.tile_size > 0):
+        raise UsageError("--tile-size is a number of pixels, and needs --tiles")
+    if arguments.explain and arguments.tiles:
+        raise UsageError("--explain draws one pass over the picture, so it cannot take --tiles")
+    other_outputs = (arguments.json, arguments.out, arguments.coco, arguments.label_studio)
+    if arguments.jsonl and any(other_outputs):
+        raise UsageError("--jsonl cannot be combined with --json, --out, --coco or --label-studio")
 
     from stages.tools.predictions.arguments import split_arguments
 
@@ -82,30 +96,28 @@ def run(arguments: Namespace) -> None:
     else:
         images, phrases = split_arguments(words)
 
-    from stages.tools.predictions import prelabels, questions, running
+    from model.prediction.printing import print_predictions
+    from stages.tools.predictions import answer_file, prelabels, questions, running
 
     prelabels.check_prelabel_files(arguments.coco, arguments.label_studio)
     if arguments.table:
-        asked = questions.from_table(arguments.table, arguments.images)
+        rows = list(questions.from_table(arguments.table, arguments.images))
     else:
-        asked = questions.from_arguments(images, phrases)
-    if arguments.model == str(MODEL) and not MODEL.exists():
-        raise UsageError(
-            f"there is no saved model at {MODEL}. Name one with --model, or try --model untrained, "
-            "which needs no labels"
-        )
-    options = running.Options(
-        model=arguments.model,
-        device=arguments.device,
-        out=arguments.out,
-        explain=arguments.explain,
-        is_batch=len(images) != 1 or questions.is_collection(images[0]),
-        trust_remote_code=arguments.trust_remote_code,
-    )
-    with advising_on_memory("Close other programs on the device, or pass --device cpu."):
-        answers = running.predict(asked, options)
+        rows = questions.from_arguments(images, phrases)
+    tiles = arguments.tile_size or arguments.tiles
+    if arguments.jsonl:
+        answer_file.check_answer_file(arguments.jsonl)
+        from stages.tools.predictions.batch import write_answers
+
+        with advising_on_memory(MEMORY_ADVICE):
+            write_answers(arguments.jsonl, rows, load_model(arguments), arguments.model, tiles)
+        return
+    is_batch = len(images) != 1 or questions.is_collection(images[0])
+    options = running.Options(arguments.out, arguments.explain, is_batch, tiles)
+    with advising_on_memory(MEMORY_ADVICE):
+        answers = running.predict(questions.checked(rows), partial(load_model, arguments), options)
     if arguments.coco:
         prelabels.write_coco(arguments.coco, answers)
     if arguments.label_studio:
         prelabels.write_label_studio(arguments.label_studio, answers, arguments.model)
-    running.print_answers(answers, options.is_batch, arguments.json)
+    print_predictions([(asked.image, each) for asked, each in answers], is_batch, arguments.json)

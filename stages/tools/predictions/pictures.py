@@ -7,7 +7,8 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from model.explain import explain
-from model.prediction.grounder import Grounder, Prediction
+from model.prediction.calibration import Prediction
+from model.prediction.grounder import Grounder
 from model.prediction.pictures import open_picture
 from stages.reporting import drawing
 from stages.reporting.drawing import Panel, Strip

@@ -1,15 +1,14 @@
-"""What `tobvg predict` is asked, checked in full before the model is loaded."""
+"""What `tobvg predict` is asked."""
 
 import os
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from model.errors import ModelError
-from model.prediction.grounder import Prediction
-from model.prediction.pictures import open_picture
-from model.preprocessing import check_phrase
+from model.prediction.calibration import Prediction
+from model.prediction.phrases import check_phrase
+from model.prediction.pictures import read_file
 from pipeline.common.errors import DataError
 from pipeline.common.files import FileSet
 from pipeline.common.parallel import DECODING_THREADS, map_in_threads
@@ -17,7 +16,6 @@ from pipeline.common.pictures import decode_picture
 from pipeline.common.problems import Problems
 from pipeline.common.progress import progress
 from pipeline.index.finding import PictureFinder
-from pipeline.sources.tables.read import read_tables
 from stages.common.errors import UsageError
 
 Size = tuple[int, int]
@@ -27,8 +25,21 @@ class PictureFile(NamedTuple):
     path: Path  # of a zip's member: the zip's, and then its own name
     member: tuple[FileSet, str] | None = None
 
+    def read(self) -> bytes:
+        return self.member[0].read(self.member[1]) if self.member else read_file(self.path)
+
     def source(self) -> Path | bytes:
-        return self.member[0].read(self.member[1]) if self.member else self.path
+        """For the model to read when its turn comes."""
+        return self.read() if self.member else self.path
+
+
+class Row(NamedTuple):
+    """A question whose picture has not been opened."""
+
+    image: str  # as the user typed it
+    file: PictureFile | str  # or the row's fault
+    text: str
+    place: str = ""  # in a table; it starts a message
 
 
 class Question(NamedTuple):
@@ -45,37 +56,24 @@ def is_collection(path: Path) -> bool:
     return path.is_dir() or (path.suffix.lower() == ".zip" and path.is_file())
 
 
-def from_arguments(images: Sequence[Path], phrases: Sequence[str]) -> list[Question]:
+def from_arguments(images: Sequence[Path], phrases: Sequence[str]) -> list[Row]:
     """Every phrase, of every picture. A folder or a zip stands for all the pictures under it."""
     for phrase in phrases:
         check_phrase(phrase)
-        # Python stands these in for the bytes of an argument that it cannot decode.
-        if re.search("[\udc80-\udcff]", phrase):
-            raise ModelError(
-                f"the phrase {phrase[:40]!r} is not UTF-8; check the terminal's encoding"
-            )
-    files = [file for image in images for file in _pictures_in(image)]
-    sizes, problems, questions = _measure(files), Problems(), []
-    for file in files:
-        if isinstance(size := sizes[file], str):
-            problems.add(size)
-        else:
-            questions += [Question(str(file.path), file, size, phrase) for phrase in phrases]
-    problems.raise_any()
-    return questions
+    files = (file for image in images for file in _pictures_in(image))
+    return [Row(str(file.path), file, phrase) for file in files for phrase in phrases]
 
 
-def from_table(table: Path, images: Path | None) -> list[Question]:
-    """One question a row."""
+def from_table(table: Path, images: Path | None) -> Iterator[Row]:
+    from pipeline.sources.tables.read import read_tables  # slow to import
+
     lines = [
-        (f"{table.name}, {f'sheet {sheet}, ' if sheet else ''}row {line.number}", line)
+        (f"{table.name}, {f'sheet {sheet}, ' if sheet else ''}row {line.number}: ", line)
         for sheet, each in read_tables(table, boxes=False).items()
         for line in each.rows
     ]
     names = (str(line.cells["image"]) for _, line in lines if "image" in line.cells)
     files = _find(list(dict.fromkeys(names)), images or table.parent)
-    sizes = _measure(file for file in files.values() if isinstance(file, PictureFile))
-    problems, questions = Problems(), []
     for place, line in lines:
         image, text = (str(line.cells.get(column, "")) for column in ("image", "text"))
         try:
@@ -84,11 +82,24 @@ def from_table(table: Path, images: Path | None) -> list[Question]:
             check_phrase(text)
             if isinstance(file := files[image], DataError):
                 raise file
-            if isinstance(size := sizes[file], str):
-                raise DataError(size)
-            questions.append(Question(image, file, size, text))
+            yield Row(image, file, text, place)
         except (ModelError, DataError) as error:
-            problems.add(f"{place}: {error}")
+            yield Row(image, str(error), text, place)
+
+
+def checked(rows: Sequence[Row]) -> list[Question]:
+    """Name every fault at once, before the model is loaded."""
+    sizes = _measure(row.file for row in rows if isinstance(row.file, PictureFile))
+    faults, questions, problems = [], [], Problems()
+    for image, file, text, place in rows:
+        if isinstance(file, str):
+            faults.append(place + file)
+        elif isinstance(size := sizes[file], str):
+            faults.append(place + size)
+        else:
+            questions.append(Question(image, file, size, text))
+    for fault in dict.fromkeys(faults):
+        problems.add(fault)
     problems.raise_any()
     return questions
 
@@ -128,10 +139,7 @@ def _measure(files: Iterable[PictureFile]) -> dict[PictureFile, Size | str]:
 
     def measure(file: PictureFile) -> Size | str:
         try:
-            source = file.source()
-            if isinstance(source, bytes):
-                return decode_picture(source, str(file.path)).size
-            return open_picture(source).size
+            return decode_picture(file.read(), str(file.path)).size
         except (ModelError, DataError) as error:
             return str(error)
 
