@@ -1,38 +1,17 @@
 """The page in headless Chromium, opened as a file, with 10,000 predictions and awkward phrases."""
 
-import html
-import json
-import os
-import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+from browser import needs_browser, visit
 from report_kit import copy_results, report_on
 from workspaces import read_lines
 
 from pipeline.shards.stream import open_samples
 from stages.scoring.lines import answered, truth_lines
 
-BROWSER = next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
-FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-    "--allow-file-access-from-files",  # so that visit.html can reach into its frame
-    "--log-level=3",
-    "--virtual-time-budget=20000",  # or the page is dumped before the visit is over
-    "--dump-dom",
-]
 PHRASES = [
     '</script><script>document.title = "ran"</script><!--',
     '"><b class="injected">&amp; {{ 7 * 7 }}</b>',
@@ -43,7 +22,7 @@ PHRASES = [
 IOUS = (0.0, 0.5, 0.50001, 0.9, 0.25, 0.75, 1.0)
 BOXES = {"small": [0, 0, 20, 20], "medium": [0, 0, 200, 200], "large": [0, 0, 300, 300]}
 
-pytestmark = pytest.mark.skipif(not BROWSER, reason="chromium is not on PATH")
+pytestmark = needs_browser
 
 
 @pytest.fixture(scope="module")
@@ -85,15 +64,8 @@ def seen(trained, lines, tmp_path_factory):
         ],
     )
     shutil.rmtree(page.parent / "figures")  # the page must need no other file
-    visit = Path(shutil.copy(Path(__file__).with_name("visit.html"), folder))
-    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = [BROWSER, *FLAGS, *as_root, f"--user-data-dir={folder / 'profile'}", visit.as_uri()]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300)
-    written = re.search(r'<pre id="seen">(.+?)</pre>', done.stdout, re.S)
-    assert written, done.stderr
-    found = json.loads(html.unescape(written[1]))
-    assert "error" not in found, found["error"]
-    return found
+    visitor = Path(shutil.copy(Path(__file__).with_name("visit.html"), folder))
+    return visit(visitor.as_uri(), folder / "profile")
 
 
 def is_right(line):
