@@ -1,0 +1,1 @@
+"""`tobvg serve`: a model behind an HTTP interface and a page."""
