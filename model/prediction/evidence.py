@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from .. import boxes
+from ..frames import Frame
 from ..host import HostOutput
-from ..inputs import Frame
 from ..methods.attbalance import attention_log_probabilities
 from .findings import EVIDENCE, Finding, read_finding
 

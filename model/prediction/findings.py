@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from ..inputs import Frame
+from ..frames import Frame
 
 Box = tuple[float, float, float, float]
 LOGIT_LIMIT = 12.0
@@ -43,13 +42,13 @@ class Finding:
 def read_finding(
     arrays: Mapping[str, np.ndarray],
     objects: np.ndarray | None,
-    frame: "Frame",
+    frame: Frame,
     size: Sequence[int],
 ) -> Finding:
     """From one row of `answer_tensors`, and its picture's `HostOutput.objects`, frame and size."""
 
     def in_pixels(xyxy: np.ndarray) -> list[Box]:
-        return list(map(tuple, (_to_picture(xyxy, frame) * [*size, *size]).tolist()))
+        return list(map(tuple, (frame.to_picture(xyxy) * [*size, *size]).tolist()))
 
     def corners(cxcywh: np.ndarray) -> Box:
         centre, sides = np.split(cxcywh, 2)
@@ -65,17 +64,10 @@ def read_finding(
         candidates = _ranked(in_pixels(arrays["match_xyxy"]), arrays["match_logits"].tolist())
     if objects is not None:
         classes, readings = objects[:, 4:6].T.astype(int)
-        xyxy = _to_picture(objects[:, :4], frame)
+        xyxy = frame.to_picture(objects[:, :4])
         detected = Objects(xyxy, classes, readings, objects[:, 6:], tuple(size))
     untrained = corners(arrays["untrained_box"]) if "untrained_box" in arrays else None
     return Finding(corners(arrays["box"]), evidence, candidates, untrained, detected)
-
-
-def _to_picture(xyxy: np.ndarray, frame: "Frame") -> np.ndarray:
-    """From fractions of the canvas to fractions of the picture, clipped to it."""
-    canvas = (frame.canvas_width, frame.canvas_height) * 2
-    origin = np.divide((frame.left, frame.top) * 2, canvas)
-    return ((xyxy - origin) / np.divide((frame.width, frame.height) * 2, canvas)).clip(0, 1)
 
 
 def _ranked(xyxy: list[Box], logits: list[float]) -> list[Candidate]:
