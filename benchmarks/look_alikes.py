@@ -1,8 +1,7 @@
-"""Both errors of the search for copies and scenes, and the cost of `index` at scale.
+"""Both errors of the search for copies and scenes.
 
     python benchmarks/look_alikes.py errors FOLDER... [--pictures 30]
     python benchmarks/look_alikes.py clips FOLDER [--pictures 30]
-    python benchmarks/look_alikes.py scale [--pictures 20000]
 
 `errors` takes the pictures of each folder, and three generated sets. It counts those that are
 joined to another, then edits `--pictures` of them and counts the edits that are recognised.
@@ -12,15 +11,12 @@ joined to another, then edits `--pictures` of them and counts the edits that are
 import argparse
 import io
 import random
-import resource
 import sys
-import time
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
@@ -28,16 +24,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from pipeline.common.files import FileSet
 from pipeline.common.pictures import decode_reduced
-from pipeline.index.build import build_index
-from pipeline.index.from_rows import labels_from_rows
 from pipeline.index.look_alikes import LookAlikes, find_look_alikes
 from pipeline.index.pictures import Picture, measure_pictures
-from pipeline.index.rows import Row
-from pipeline.index.table import read_fingerprints
 from pipeline.sources.scenes.description import DemoDescription
 from pipeline.sources.scenes.render import render_scene
 from pipeline.sources.scenes.scenes import make_scene
-from stages.common.data_settings import FullDataConfig
 from stages.scoring.seen import was_trained_on
 
 FRAMES = 8
@@ -197,49 +188,12 @@ def report_clips(paths: list[Path], count: int) -> None:
         )
 
 
-def textures(count: int) -> Iterator[tuple[str, bytes]]:
-    """Of 128 x 96. Each ten hold a copy and a panned shot, of pictures from half as far in."""
-    for number in range(count):
-        ten, kind = divmod(number, 10)
-        original = ten // 2 * 10 + ten % 2 * 2 + kind % 2
-        rng = np.random.default_rng(original if kind >= 8 else number)
-        picture = Image.new("RGB", (160, 96))
-        for side, weight in ((4, 1.0), (12, 0.4), (32, 0.15)):
-            layer = Image.fromarray(rng.integers(0, 256, (side, side, 3), np.uint8))
-            picture = Image.blend(picture, layer.resize(picture.size), weight)
-        left = 24 if kind == 9 else 0
-        picture = picture.crop((left, 0, left + 128, 96))
-        yield f"{number}.jpg", jpeg(brightened(picture, 0.85 if kind == 8 else 1), 60 + number % 20)
-
-
-def report_scale(count: int) -> None:
-    data = FullDataConfig(source="custom", datasets=[], seed=0, annotations=Path(), images=Path())
-    with TemporaryDirectory() as folder, zipped(folder, textures(count)) as files:
-        start, index = time.process_time(), Path(folder, "index")
-        rows = (Row(f"{number}.jpg", "a thing", (8, 8, 40, 40)) for number in range(count))
-        build_index(index, labels_from_rows(rows, files, data), {"datasets": ["custom"]})
-        seconds, usage = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF)
-        fingerprints = list(read_fingerprints(index).values())
-    print(f"{count:,} pictures: {seconds:.0f} CPU s, {usage.ru_maxrss >> 10} MiB at the peak")
-    print(f"They hold {count * 9 // 10:,} photos and {count * 8 // 10:,} scenes.")
-    start = time.process_time()
-    guard = guard_of(fingerprints[1000:])
-    built = time.process_time()
-    sum(map(guard, fingerprints[:1000]))
-    each = time.process_time() - built
-    print(f"The guard takes {built - start:.1f} CPU s to build, and {each:.1f} ms a picture.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["errors", "clips", "scale"])
+    parser.add_argument("what", choices=["errors", "clips"])
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--pictures", type=int)
     args = parser.parse_args()
-    cv2.setNumThreads(0)  # Idle threads spin, which would count as CPU time.
-    if args.what == "scale":
-        report_scale(args.pictures or 20_000)
-        return
     count = args.pictures or 30
     for folder in args.folders:
         paths = sorted(folder.glob("*.jpg"))

@@ -1,6 +1,10 @@
-"""Time the data stages on a RefCOCO-shaped set of any size, made of real photos under new ids.
+"""Time the data stages on a set of any size, and weigh their memory.
 
-python -m benchmarks.shard_scale PHOTOS --pictures 20000 --expressions 142000
+    python -m benchmarks.shard_scale PHOTOS --pictures 20000 --expressions 142000
+    python -m benchmarks.shard_scale --pictures 200000 --expressions 400000
+
+The first is shaped like RefCOCO, of real photos under new ids. The second is a user's own set:
+small pictures, of which a tenth are copies and a tenth panned shots, with one COCO file.
 """
 
 import argparse
@@ -18,6 +22,8 @@ from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
+import numpy as np
 import psutil
 from ruamel.yaml import YAML
 
@@ -32,6 +38,7 @@ SPLIT_SHARES = {"train": 0.85, "val": 0.075, "testA": 0.0375, "testB": 0.0375}  
 SENTENCES_PER_OBJECT = 3
 PHRASES = ("man on the left", "red shirt", "second from right", "dog on a couch", "top bowl")
 MEMORY_INTERVAL_SECONDS = 0.5
+TEXTURE_EVERY = 4  # Textures have landmarks, as photos do. Flat blobs are far quicker to measure.
 
 
 class Cost(NamedTuple):
@@ -70,20 +77,73 @@ def write_dataset(
     writer.write(folder / "refer", "refcoco")
 
 
+def small_picture(number: int) -> bytes:
+    """Of 128 x 96. Each ten hold a copy and a panned shot, of pictures from half as far in."""
+    ten, kind = divmod(number, 10)
+    original = ten // 2 * 10 + ten % 2 * 2 + kind % 2 if kind >= 8 else number
+    rng = np.random.default_rng(original)
+
+    def noise(side: int) -> np.ndarray:
+        return cv2.resize(rng.random((side, side, 3), np.float32), (160, 96))
+
+    if original // 10 % TEXTURE_EVERY:
+        colours = rng.integers(0, 100, (2, 3)) + np.array([[0], [155]])
+        pixels = colours[(noise(10)[..., 0] > 0.5).astype(int)]
+    else:
+        pixels = 130 * noise(4) + 87 * noise(12) + 38 * noise(32)
+    left = 24 if kind == 9 else 0
+    pixels = pixels[:, left : left + 128] * (0.85 if kind == 8 else 1)
+    quality = [cv2.IMWRITE_JPEG_QUALITY, 90 + number % 5]
+    return cv2.imencode(".jpg", pixels.astype(np.uint8), quality)[1].tobytes()
+
+
+def write_own_set(folder: Path, pictures: int, boxes: int) -> None:
+    """Each box has one of 20 classes, and a polygon of 24 points."""
+    rng = random.Random(0)
+    (folder / "photos").mkdir(parents=True)
+    for number in range(pictures):
+        (folder / "photos" / f"{number}.jpg").write_bytes(small_picture(number))
+
+    def annotation(number: int) -> str:
+        x, y, w, h = (round(rng.uniform(8, side / 2), 2) for side in (128, 96, 128, 96))
+        polygon = [round(start + size * rng.random(), 2) for start, size in [(x, w), (y, h)] * 24]
+        ids = {
+            "id": number,
+            "image_id": number * pictures // boxes,
+            "category_id": rng.randrange(20),
+        }
+        return json.dumps(ids | {"bbox": [x, y, w, h], "segmentation": [polygon], "iscrowd": 0})
+
+    head = {
+        "categories": [{"id": n, "name": f"thing {chr(ord('b') + n)}"} for n in range(20)],
+        "images": [
+            {"id": n, "file_name": f"{n}.jpg", "width": 128, "height": 96} for n in range(pictures)
+        ],
+    }
+    listed = ", ".join(map(annotation, range(boxes)))
+    (folder / "labels.json").write_text(f'{json.dumps(head)[:-1]}, "annotations": [{listed}]}}')
+
+
 def make_workspace(workspace: Path, data: Path, views: int) -> None:
     subprocess.run([sys.executable, "-m", "stages.cli", "init", workspace], cwd=ROOT, check=True)
     yaml = YAML()
     settings = yaml.load(workspace / "params.yaml")
-    settings["data"].update(source="refer", datasets=["refcoco"])
-    settings["data"].update(annotations=str(data / "refer"), images=str(data / "photos"))
+    if (data / "refer").exists():
+        settings["data"].update(source="refer", datasets=["refcoco"], annotations=f"{data}/refer")
+    else:
+        settings["data"].update(source="custom", datasets=[], annotations=f"{data}/labels.json")
+    settings["data"]["images"] = str(data / "photos")
     settings["shards"]["views"] = views
     yaml.dump(settings, workspace / "params.yaml")
 
 
 def measure(workspace: Path, *module_and_arguments: str) -> Cost:
+    return measure_command(workspace, sys.executable, "-m", *module_and_arguments)
+
+
+def measure_command(workspace: Path, *command: str | Path) -> Cost:
     """Wall time, and the CPU time and peak memory of the process together with its workers."""
     before, began, peak = _cpu_of_children(), time.monotonic(), 0
-    command = [sys.executable, "-m", *module_and_arguments]
     with subprocess.Popen(command, cwd=workspace, stdout=sys.stderr) as process:
         while process.returncode is None:
             with suppress(psutil.Error):
@@ -94,7 +154,7 @@ def measure(workspace: Path, *module_and_arguments: str) -> Cost:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(MEMORY_INTERVAL_SECONDS)
     if process.returncode:
-        raise UsageError(f"{' '.join(module_and_arguments)} failed.")
+        raise UsageError(f"{' '.join(map(str, command))} failed.")
     return Cost(time.monotonic() - began, _cpu_of_children() - before, peak)
 
 
@@ -111,19 +171,23 @@ def read_phrases(path: Path | None) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path, help="a folder of JPEG photos")
+    parser.add_argument("photos", type=Path, nargs="?", help="a folder of JPEG photos")
     parser.add_argument("--pictures", type=int, default=2000)
     parser.add_argument("--expressions", type=int, default=14200)
     parser.add_argument("--views", type=int, default=1)
     parser.add_argument("--phrases", type=Path, help="a text file with one phrase a line")
     arguments = parser.parse_args()
-    photos, phrases = sorted(arguments.photos.glob("*.jpg")), read_phrases(arguments.phrases)
-    if not photos or not phrases or not 20 <= arguments.pictures <= arguments.expressions:
+    photos = sorted(arguments.photos.glob("*.jpg")) if arguments.photos else None
+    phrases = read_phrases(arguments.phrases)
+    if photos == [] or not phrases or not 20 <= arguments.pictures <= arguments.expressions:
         raise UsageError("Give .jpg photos, 20 or more pictures, and a phrase or more for each.")
 
     with tempfile.TemporaryDirectory(prefix="shard-scale-") as scratch:
         data, workspace = Path(scratch, "source"), Path(scratch, "workspace")
-        write_dataset(data, photos, phrases, arguments.pictures, arguments.expressions)
+        if photos:
+            write_dataset(data, photos, phrases, arguments.pictures, arguments.expressions)
+        else:
+            write_own_set(data, arguments.pictures, arguments.expressions)
         make_workspace(workspace, data, arguments.views)
         costs = {stage: measure(workspace, f"stages.{stage}") for stage in STAGES}
         costs["dvc commit"] = measure(workspace, "dvc", "commit", "--force", *STAGES)

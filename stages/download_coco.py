@@ -5,12 +5,13 @@ from pipeline.sources.common.source import load_source
 from stages.common import paths
 from stages.common.building import run_building_stage
 from stages.common.data_settings import load_data_settings
+from stages.common.data_workers import load_workers
 
 
 def main() -> None:
     source = load_source(load_data_settings().located_data())
     with source.origin(paths.REFS) as origin:
-        build_photos(paths.PHOTOS, paths.INDEX, origin)
+        build_photos(paths.PHOTOS, paths.INDEX, origin, load_workers())
 
 
 if __name__ == "__main__":

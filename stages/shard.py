@@ -1,12 +1,16 @@
 """Stage `shard`: the index and the photos become WebDataset shards, with augmented views."""
 
+from pathlib import Path
+
 from pipeline.augment.views import Recipe
 from pipeline.index.table import read_summary
 from pipeline.shards.build import build_shards
+from pipeline.shards.counts import write_counts
 from pipeline.shards.manifest import describe_counts
 from stages.common import paths
 from stages.common.building import run_building_stage
 from stages.common.data_settings import UNSET_PROBABILITY, load_data_settings
+from stages.common.data_workers import load_workers
 
 
 def main() -> None:
@@ -26,7 +30,11 @@ def main() -> None:
         views=shards.views,
         seed=shards.seed,
         max_side=shards.max_side,
+        max_megapixels=shards.max_megapixels,
+        workers=load_workers(),
+        prune=paths.real_workspace() == Path.cwd(),  # The runs of a study share their shards.
     )
+    write_counts(paths.DATA_COUNTS, manifest)
     for split, entry in manifest["splits"].items():
         print(f"{split}: {describe_counts(entry)}")
 

@@ -12,16 +12,24 @@ from pathlib import Path
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder that replaces `path` once the block has succeeded."""
-    partial = path.with_name(f".{path.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
+    partial, old = (path.with_name(f".{path.name}.{state}") for state in ("partial", "old"))
+    _remove(partial)
     partial.mkdir(parents=True)
     try:
         yield partial
-        if path.exists():
-            shutil.rmtree(path)
+        if os.path.lexists(path):
+            _remove(old)
+            path.rename(old)  # Deleting takes long enough to be interrupted.
         partial.rename(path)
+        _remove(old)
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        _remove(partial)
+
+
+def _remove(folder: Path) -> None:
+    if folder.is_symlink():
+        folder.unlink()
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -38,6 +46,15 @@ def atomic_file(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: str | bytes) -> None:
     with atomic_file(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def link_or_copy(file: Path, path: Path) -> None:
+    """Put at `path` a file that nothing will write to again."""
+    with atomic_file(path) as partial:
+        try:
+            partial.hardlink_to(file.resolve())
+        except OSError:  # It is on another disk, or on one without links.
+            shutil.copyfile(file, partial)
 
 
 def flush_to_disk(path: Path) -> None:

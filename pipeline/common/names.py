@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 IRREGULAR = {
     **{"person": "people", "man": "men", "woman": "women", "child": "children", "foot": "feet"},
@@ -33,6 +34,7 @@ def name_words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold())
 
 
+@lru_cache(maxsize=4096)
 def name_key(text: str) -> str:
     """Equal for names that differ in letter case or in what parts their words."""
     return "".join(name_words(text)) or text

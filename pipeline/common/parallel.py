@@ -1,8 +1,8 @@
-"""Map over threads in order, holding only a few results at a time."""
+"""Map over an executor in order, holding only a few results at a time."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from os import cpu_count
 from typing import TypeVar
 
@@ -13,17 +13,27 @@ Result = TypeVar("Result")
 DECODING_THREADS = min(4, cpu_count() or 1)
 
 
+def map_in_order(
+    executor: Executor,
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    ahead: Callable[[], int],
+) -> Generator[Result, None, None]:
+    """`ahead` says how many calls may be under way, which grows as a cluster does."""
+    pending: deque[Future[Result]] = deque()
+    for item in items:
+        pending.append(executor.submit(function, item))
+        if len(pending) >= ahead():
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
 def map_in_threads(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Generator[Result, None, None]:
     pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[Result]] = deque()
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= 4 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from map_in_order(pool, function, items, lambda: 4 * threads)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -27,10 +27,10 @@ class Problems:
             raise DataError("\n  ".join(lines))
 
 
-def explain(error: ValidationError) -> str:
-    """Pydantic's first few findings on one line."""
-    findings = error.errors(include_input=False)[:5]
+def explain(error: ValidationError, within: str = "") -> str:
+    """Pydantic's first few findings on one line. `within` starts each one's place."""
+    findings, start = error.errors(include_input=False)[:5], (within,) if within else ()
     return "; ".join(
-        f"{'.'.join(map(str, finding['loc'])) or 'the entry'}: {finding['msg']}"
+        f"{'.'.join(map(str, start + finding['loc'])) or 'the entry'}: {finding['msg']}"
         for finding in findings
     )

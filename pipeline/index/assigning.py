@@ -1,5 +1,7 @@
 """Give each checked row its split, so that no picture is both trained on and held out."""
 
+from pathlib import Path
+
 from ..common.errors import DataError
 from ..common.files import FileSet
 from .drawing import with_drawn_splits
@@ -11,11 +13,12 @@ MOST_SPLITS = 20  # A column with more holds something else, such as ids.
 
 
 def assign_splits(
-    entries: list[Entry], files: FileSet, seed: int
+    entries: list[Entry], files: FileSet, seed: int, reuse: Path | None
 ) -> tuple[list[Entry], dict[int, int], dict[int, str]]:
     """The entries with their splits and, by image_id, each copy's original and each fingerprint."""
     has_splits = any(entry.split for entry in entries)
-    alike = find_look_alikes([entry.picture for entry in entries], files, to_split=not has_splits)
+    pictures = [entry.picture for entry in entries]
+    alike = find_look_alikes(pictures, files, to_split=not has_splits, reuse=reuse)
     if not has_splits:
         entries = with_drawn_splits(entries, alike, seed)
     _check_splits(entries)

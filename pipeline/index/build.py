@@ -1,13 +1,14 @@
 """Build one validated table of expressions, whatever the source."""
 
 from collections import Counter
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from ..common.atomic import atomic_folder
 from ..common.errors import DataError
 from .outlines import with_masks
-from .table import Expression, Labels, write_fingerprints, write_index, write_objects
+from .table import Expression, Labels, write_index
 
 
 def build_index(
@@ -19,9 +20,10 @@ def build_index(
     training = [row for row in kept if row.split == "train"]
     if training and not any(row.bbox_xyxy for row in training):
         raise DataError("every training picture with a box is also held out; only absences remain")
-    kept.sort(key=lambda row: (row.split, row.image_id, row.dataset, row.ref_id, row.sentence_id))
+    for key in ("sentence_id", "ref_id", "dataset", "image_id", "split"):
+        kept.sort(key=attrgetter(key))  # One at a time, as a tuple for each row takes much memory.
     if masks:
-        kept = with_masks(kept, labels.outlines)
+        kept = with_masks(kept, labels.outlines())
     summary = {
         **description,
         "dropped": {
@@ -36,11 +38,7 @@ def build_index(
     if labels.fingerprints:
         summary |= {"reversed_boxes": labels.reversed_boxes, "copies": len(labels.copy_of)}
     with atomic_folder(output) as folder:
-        write_index(folder, kept, summary)
-        if labels.fingerprints:
-            write_fingerprints(folder, labels.fingerprints)
-        if labels.objects:
-            write_objects(folder, labels.objects)
+        write_index(folder, kept, summary, labels)
     _print_summary(kept, summary)
 
 

@@ -1,6 +1,7 @@
 """Whether the phrases are class names, and whether every object of those classes has a box."""
 
 import re
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -53,17 +54,24 @@ def study_classes(
     )
     doubts = _lookalikes(labelled, name_of, pictures) if decided else {}
     partial = {e.picture.image_id for e in entries if e.row.exhaustive is False and not exhaustive}
-    boxes: dict[int, dict[str, set[Any]]] = {e.picture.image_id: defaultdict(set) for e in entries}
+    boxes: dict[int, dict[str, list[Any]]] = {e.picture.image_id: {} for e in entries}
     for entry in labelled:
-        boxes[entry.picture.image_id][name_of[name_key(entry.row.text)]].add(entry.box)
+        name = name_of[name_key(entry.row.text)]
+        boxes[entry.picture.image_id].setdefault(name, []).append(entry.box)
     # A sentence's box may be the only label of an object.
-    named = {(entry.picture.image_id, entry.box) for entry in labelled}
-    partial |= {e.picture.image_id for e in boxed if (e.picture.image_id, e.box) not in named}
+    partial |= {
+        e.picture.image_id
+        for e in boxed
+        if name_key(e.row.text) not in names
+        and not any(e.box in own for own in boxes[e.picture.image_id].values())
+    }
+    for own in boxes.values():
+        own |= {name: sorted(set(each)) for name, each in own.items()}
     objects = {
         image_id: Objects(
-            {name: sorted(each) for name, each in own.items()},
+            own,
             exhaustive=decided and image_id not in partial,
-            unsure=sorted({other for name in own for other in doubts.get(name, ())}),
+            unsure=tuple(sorted({other for name in own for other in doubts.get(name, ())})),
         )
         for image_id, own in boxes.items()
     }
@@ -99,13 +107,16 @@ def _pictures(labelled: Sequence[Entry], name_of: Mapping[str, str]) -> dict[int
 
 def _join_synonyms(labelled: Sequence[Entry], names: Mapping[str, str]) -> list[list[str]]:
     """Labellers who put two such names on different boxes of one picture tell them apart."""
+    synonyms = {key: (with_synonyms(name) & names.keys()) - {key} for key, name in names.items()}
+    compared = {each for key, others in synonyms.items() if others for each in (key, *others)}
     boxes: dict[str, dict[int, set[Any]]] = defaultdict(lambda: defaultdict(set))
     for entry in labelled:
-        boxes[name_key(entry.row.text)][entry.picture.image_id].add(entry.box)
+        if (key := name_key(entry.row.text)) in compared:
+            boxes[key][entry.picture.image_id].add(entry.box)
     numbers = {key: number for number, key in enumerate(names)}
     joined: Joined[int] = Joined()
-    for key, name in names.items():
-        for other in (with_synonyms(name) & names.keys()) - {key}:
+    for key, others in synonyms.items():
+        for other in others:
             ours, theirs = boxes[key], boxes[other]
             apart = sum(ours[each] != theirs[each] for each in ours.keys() & theirs.keys())
             if apart <= MIXED_SHARE * min(len(ours), len(theirs)):
@@ -139,14 +150,16 @@ def _lookalikes(
     """Classes that never meet, yet keep the same company and have boxes of the same shape."""
     uses = Counter(name for each in pictures.values() for name in each)
     company: dict[str, set[str]] = defaultdict(set)
-    shapes = defaultdict(list)
+    sides = {name: array("d") for name in uses}
     for each in pictures.values():
         for name in each:
             company[name].update(each)
     for entry in labelled:
-        x1, y1, x2, y2 = np.array(entry.box)
-        sides = (x2 - x1) / entry.picture.width, (y2 - y1) / entry.picture.height
-        shapes[name_of[name_key(entry.row.text)]].append(np.log(sides))
+        assert entry.box
+        x1, y1, x2, y2 = entry.box
+        shares = (x2 - x1) / entry.picture.width, (y2 - y1) / entry.picture.height
+        sides[name_of[name_key(entry.row.text)]].extend(shares)
+    shapes = {name: np.log(each).reshape(-1, 2) for name, each in sides.items()}
     means, variances = ({n: f(each, 0) for n, each in shapes.items()} for f in (np.mean, np.var))
     doubts = defaultdict(set)
     for one, other in combinations(sorted(uses), 2):

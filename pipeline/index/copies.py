@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..common.fingerprints import TURNS, Fingerprint, HashIndex, Neighbours, Turn
+from ..common.memo import Memo
 from ..common.progress import progress
 from .comparison import same_but_for_tone, same_picture
 from .pictures import Picture
@@ -29,7 +30,9 @@ class Copies(NamedTuple):
     fingerprints: list[Fingerprint]
 
 
-def find_copies(pictures: Sequence[Picture], load: Callable[[int], np.ndarray]) -> Copies:
+def find_copies(
+    pictures: Sequence[Picture], load: Callable[[int], np.ndarray], memo: Memo
+) -> Copies:
     """`load` gives a picture's pixels by its position, at most `comparison.SIDE` long."""
     fingerprints = [each.fingerprint for each in pictures]
     hashes, pixels = HashIndex(fingerprints), lru_cache(CACHED_PICTURES)(load)
@@ -43,9 +46,18 @@ def find_copies(pictures: Sequence[Picture], load: Callable[[int], np.ndarray]) 
         affected[affected == later] = earlier
 
     def is_copy(new: int, old: int, turn: Turn) -> bool:
+        key = pictures[new].image_id, pictures[old].image_id, turn
+        if (verdict := memo.get(key)) is None:
+            memo.put(key, verdict := compare(new, old, turn))
+        return bool(verdict)
+
+    def compare(new: int, old: int, turn: Turn) -> bool:
         pair = pictures[old], pictures[new]
         plain = any(each.fingerprint.plain for each in pair)
-        sketches = sketch_pixels(pair[0].sketch), turn.pixels(sketch_pixels(pair[1].sketch))
+        sketches = (
+            sketch_pixels(pair[0].sketch.load()),
+            turn.pixels(sketch_pixels(pair[1].sketch.load())),
+        )
         shared = None if plain else overlap(*sketches)
         may_be_cropped = shared is not None
         # Print is too fine for a sketch to judge, and pages have no landmarks.
@@ -64,9 +76,9 @@ def find_copies(pictures: Sequence[Picture], load: Callable[[int], np.ndarray]) 
         if len(set(first[rows]) - {first[new]}) > REFUSALS:
             # The hash cannot rank pages of one template, but a sketch can.
             side = SIDE if fingerprints[new].landmarks else FINE_SIDE
-            ours = sketch_pixels(pictures[new].sketch, side)
+            ours = sketch_pixels(pictures[new].sketch.load(), side)
             turned = np.stack([turn.pixels(ours) for turn in TURNS])
-            others = np.stack([sketch_pixels(pictures[row].sketch, side) for row in rows])
+            others = np.stack([sketch_pixels(pictures[row].sketch.load(), side) for row in rows])
             order = gaps(others, turned[turns]).max(axis=(1, 2)).argsort(kind="stable")
             rows, turns = rows[order], turns[order]
         return [(int(row), TURNS[turn]) for row, turn in zip(rows, turns, strict=True)]
@@ -99,7 +111,7 @@ def cut_chains(pictures: Sequence[Picture], first: list[int], order: Iterable[in
     heads: dict[int, list[int]] = defaultdict(list)
     for position in (each for each in order if sizes[first[each]] > LEAST_CHAIN):
         known = [*heads[first[position]][-RANKED_CANDIDATES:], position]
-        sketches = np.stack([sketch_pixels(pictures[each].sketch) for each in known])
+        sketches = np.stack([sketch_pixels(pictures[each].sketch.load()) for each in known])
         is_alike = gaps(sketches, sketches[-1]).max(axis=(1, 2)) <= PIECE_GAP
         cut[position] = known[is_alike.argmax()]
         if cut[position] == position:

@@ -1,5 +1,6 @@
 """Join checked rows into objects and expressions."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -26,7 +27,8 @@ class Entry(NamedTuple):
 
 
 def contradictions(entries: list[Entry]) -> Iterator[str]:
-    boxed = {entry.question: entry.row for entry in reversed(entries) if entry.box}
+    denied = {entry.picture.image_id for entry in entries if entry.box is None}
+    boxed = {e.question: e.row for e in reversed(entries) if e.box and e.picture.image_id in denied}
     for entry in entries:
         if entry.box is None and (other := boxed.get(entry.question)):
             yield (
@@ -37,29 +39,42 @@ def contradictions(entries: list[Entry]) -> Iterator[str]:
 
 
 def join_entries(entries: list[Entry], dataset: str) -> Iterator[Expression]:
+    """Picture by picture, in the order in which they are first named.
+
+    Ids count up from the picture's own, so that a changed row renumbers no other picture's.
+    """
+    on_picture = defaultdict(list)
+    for entry in entries:
+        on_picture[entry.picture.image_id].append(entry)
+    first_ids, free = {}, 0
+    for image_id in sorted(on_picture):
+        first_ids[image_id] = max(image_id, free)
+        free = first_ids[image_id] + len(on_picture[image_id])
+    for image_id, own in on_picture.items():
+        yield from _join_picture(own, dataset, first_ids[image_id])
+
+
+def _join_picture(entries: list[Entry], dataset: str, first_id: int) -> Iterator[Expression]:
     """Rows with one question and different boxes are one expression, in the first one's place.
 
-    Expressions with the same picture, boxes and split describe one object.
+    Expressions with the same boxes and split describe one object.
     """
     boxes_of: dict[tuple[int, str, str | None], set[Box]] = {}
     for entry in entries:
         if entry.box:
             boxes_of.setdefault(entry.question, set()).add(entry.box)
-    joined = set()
-    pictures: dict[int, Picture] = {}
-    objects: dict[tuple[int, tuple[Box, ...], str | None], tuple[int, str]] = {}
-    for sentence_id, entry in enumerate(entries):
+    joined, picture = set(), entries[0].picture
+    objects: dict[tuple[tuple[Box, ...], str | None], tuple[int, str]] = {}
+    for sentence_id, entry in enumerate(entries, first_id):
         question = entry.question
         if question in joined:
             continue
         boxes = tuple(sorted(boxes_of.get(question, ())))
         if len(boxes) > 1:
             joined.add(question)
-        picture = pictures.setdefault(entry.picture.image_id, entry.picture)
         ref_id, category = NO_OBJECT, entry.row.category
         if boxes:
-            key = (picture.image_id, boxes, entry.split)
-            ref_id, category = objects.setdefault(key, (len(objects), category))
+            ref_id, category = objects.setdefault((boxes, entry.split), (sentence_id, category))
         yield Expression(
             dataset=dataset,
             split=full_split_name(dataset, str(entry.split)),

@@ -4,7 +4,8 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from itertools import takewhile
 from urllib.parse import unquote
 
@@ -31,15 +32,23 @@ class PictureFinder:
         for name in files.names:
             self._loose[_loosely(name)].append(name)
         self._folders = {*map(posixpath.dirname, self._loose), *map(_loosely, files.linked_folders)}
-        self._namesakes: dict[str, list[str]] = defaultdict(list)
-        self._uploads: dict[str, list[str]] = defaultdict(list)
-        for name in files.pictures():
-            base = _loosely(posixpath.basename(name))
-            self._namesakes[base].append(name)
-            self._namesakes[PICTURE_SUFFIX.sub("", base)].append(name)
-            uploaded = _as_uploaded(re.sub(r"^[0-9a-f]{8}__", "", base))
-            self._uploads[uploaded].append(name)
-            self._uploads[PICTURE_SUFFIX.sub("", uploaded)].append(name)
+
+    @cached_property
+    def _namesakes(self) -> dict[str, list[str]]:
+        return self._by_name(lambda base: base)
+
+    @cached_property
+    def _uploads(self) -> dict[str, list[str]]:
+        return self._by_name(lambda base: _as_uploaded(re.sub(r"^[0-9a-f]{8}__", "", base)))
+
+    def _by_name(self, spelt: Callable[[str], str]) -> dict[str, list[str]]:
+        """The pictures by the last part of their path, with and without its suffix."""
+        named = defaultdict(list)
+        for name in self._files.pictures():
+            base = spelt(_loosely(posixpath.basename(name)))
+            named[base].append(name)
+            named[PICTURE_SUFFIX.sub("", base)].append(name)
+        return named
 
     def find_all(self, typed_names: Iterable[str]) -> dict[str, str | DataError]:
         """Map each name as typed to its file, or to why it has none."""

@@ -7,6 +7,7 @@ from ..common.data_config import DataConfig
 from ..common.errors import DataError
 from ..common.files import FileSet
 from ..common.problems import Problems
+from ..common.workers import LOCAL, Workers
 from .assigning import assign_splits
 from .backgrounds import with_absences
 from .box_format import with_corners
@@ -21,15 +22,36 @@ from .table import Expression, Labels, Outline, Part
 from .units import FULL_SIDE
 
 
-def labels_from_rows(given: Iterable[Row | BadRow], files: FileSet, data: DataConfig) -> Labels:
-    rows = [
-        _with_tuples(row)._replace(place=row.place or f"row {number}", file=row.file or data.source)
-        for number, row in enumerate(given, 1)
-    ]
+def labels_from_rows(
+    given: Iterable[Row | BadRow], files: FileSet, data: DataConfig, workers: Workers = LOCAL
+) -> Labels:
+    entries = _checked_entries(given, files, data, workers)
+    entries, copy_of, fingerprints = assign_splits(entries, files, data.seed, workers.reuse)
+    classes, objects = study_classes(entries, data.exhaustive)
+    if data.generated and not classes:
+        raise DataError("data.generated is true, but the phrases are not class names to start from")
+    described = data.generated is not False
+    expressions = list(join_entries(entries, data.source))
+    return Labels(
+        expressions,
+        clipped_boxes=len({(e.picture.image_id, e.box) for e in entries if e.clipped}),
+        reversed_boxes=len({(e.picture.image_id, e.box) for e in entries if e.backwards}),
+        copy_of=copy_of,
+        fingerprints=fingerprints,
+        objects={key: each._replace(described=described) for key, each in objects.items()},
+        classes=classes,
+        outlines=lambda: _outlines(entries, expressions, data),
+    )
+
+
+def _checked_entries(
+    given: Iterable[Row | BadRow], files: FileSet, data: DataConfig, workers: Workers
+) -> list[Entry]:
+    rows = [_completed(row, number, data.source) for number, row in enumerate(given, 1)]
     if not rows:
         raise DataError(f"data.source {data.source} found no rows in its annotations")
     names = (row.image for row in rows if isinstance(row, Row) and row.image)
-    pictures = measure_pictures(files, names)
+    pictures = measure_pictures(files, names, workers)
     rows = with_corners(with_absences(rows, pictures), pictures, data)
     readable = [row for row in rows if isinstance(row, Row)]
     has_splits = any(row.split for row in readable)
@@ -50,23 +72,7 @@ def labels_from_rows(given: Iterable[Row | BadRow], files: FileSet, data: DataCo
     problems.raise_any()
     if not entries:
         raise DataError("no picture of the labels has a box")
-
-    entries, copy_of, fingerprints = assign_splits(entries, files, data.seed)
-    classes, objects = study_classes(entries, data.exhaustive)
-    if data.generated and not classes:
-        raise DataError("data.generated is true, but the phrases are not class names to start from")
-    described = data.generated is not False
-    expressions = list(join_entries(entries, data.source))
-    return Labels(
-        expressions,
-        clipped_boxes=len({(e.picture.image_id, e.box) for e in entries if e.clipped}),
-        reversed_boxes=len({(e.picture.image_id, e.box) for e in entries if e.backwards}),
-        copy_of=copy_of,
-        fingerprints=fingerprints,
-        objects={key: each._replace(described=described) for key, each in objects.items()},
-        classes=classes,
-        outlines=_outlines(entries, expressions, data),
-    )
+    return entries
 
 
 def _outlines(
@@ -74,7 +80,7 @@ def _outlines(
 ) -> dict[Part, Outline]:
     drawn = {
         (entry.picture.image_id, entry.box): Outline(
-            entry.row.outline.segmentation,
+            entry.row.outline.spilled.load(),
             FULL_SIDE.get(entry.row.unit or data.box_unit or "pixels"),
             entry.picture.orientation if data.box_frame == "stored" else 1,
         )
@@ -89,13 +95,18 @@ def _outlines(
     }
 
 
-def _with_tuples(row: Row | BadRow) -> Row | BadRow:
+def _completed(row: Row | BadRow, number: int, source: str) -> Row | BadRow:
     """A source may give its numbers as a list or an array."""
+    if not (row.place and row.file):
+        row = row._replace(place=row.place or f"row {number}", file=row.file or source)
     if isinstance(row, BadRow) or row.box is None or isinstance(row.box, str):
         return row
-    x1, y1, x2, y2 = map(float, row.box)
-    size = None if row.size is None else (row.size[0], row.size[1])
-    return row._replace(box=(x1, y1, x2, y2), size=size)
+    if type(row.box) is not tuple or set(map(type, row.box)) != {float}:
+        x1, y1, x2, y2 = map(float, row.box)
+        row = row._replace(box=(x1, y1, x2, y2))
+    if row.size is None or type(row.size) is tuple:
+        return row  # and not a copy, of which there may be millions
+    return row._replace(size=(row.size[0], row.size[1]))
 
 
 def _drawn(rows: list[Row], pictures: dict[str, Picture | str]) -> Iterator[Drawn]:

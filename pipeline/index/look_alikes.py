@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ..common.files import FileSet
 from ..common.fingerprints import Fingerprint
 from ..common.landmark_search import LandmarkIndex
+from ..common.memo import open_memo
 from ..common.pictures import decode_reduced
 from .comparison import SIDE
 from .copies import cut_chains, find_copies
@@ -42,7 +44,9 @@ class LookAlikes(NamedTuple):
         return scene if size > max(1, share * sizes.total()) else None
 
 
-def find_look_alikes(named: Sequence[Picture], files: FileSet, *, to_split: bool) -> LookAlikes:
+def find_look_alikes(
+    named: Sequence[Picture], files: FileSet, *, to_split: bool, reuse: Path | None = None
+) -> LookAlikes:
     """`named` may hold one picture several times, and under several names.
 
     Where splits are still to be drawn, one video must not count as one photo.
@@ -57,7 +61,8 @@ def find_look_alikes(named: Sequence[Picture], files: FileSet, *, to_split: bool
     def by_id(positions: list[int]) -> dict[int, int]:
         return {image_id: ids[n] for image_id, n in zip(ids, positions, strict=True)}
 
-    copies, fingerprints = find_copies(pictures, load)
+    with open_memo(reuse, __name__) as verdicts:
+        copies, fingerprints = find_copies(pictures, load, verdicts)
     positions = {image_id: n for n, image_id in enumerate(ids)}
     photos = _with_versions(copies, positions, named)
     order = shooting_order([each.file_name for each in pictures])

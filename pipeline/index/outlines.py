@@ -54,7 +54,7 @@ def _mask(outline: Outline | None, box: Box, row: Expression) -> tuple[str, bool
 
 
 def _paint(outline: Outline, width: int, height: int) -> np.ndarray:
-    turn, parts = outline.orientation, outline.segmentation
+    turn, parts = outline.orientation, outline.spilled.load()
     if turn >= 5:
         width, height = height, width
     pixels = np.zeros((height, width), np.uint8, order="F")

@@ -44,12 +44,14 @@ def same_scene(first: Picture, second: Picture) -> bool:
     if not (first.fingerprint.landmarks and second.fingerprint.landmarks):
         return False
     # A camera that stands still needs no landmarks, most of which may be on what moves.
-    still = agreement(sketch_pixels(first.sketch), sketch_pixels(second.sketch), np.eye(2, 3))
+    still = agreement(
+        sketch_pixels(first.sketch.load()), sketch_pixels(second.sketch.load()), np.eye(2, 3)
+    )
     return _is_enough(*still) or _lies_in(first, second) or _lies_in(second, first)
 
 
 def _lies_in(part: Picture, whole: Picture) -> bool:
-    sketches = sketch_pixels(part.sketch), sketch_pixels(whole.sketch)
+    sketches = sketch_pixels(part.sketch.load()), sketch_pixels(whole.sketch.load())
     joint = np.zeros_like(sketches[0], bool)
     for each in alignments(part.fingerprint.landmarks, whole.fingerprint.landmarks):
         warp = each.warp * [*_extent(part), 1] / _extent(whole)[:, None]

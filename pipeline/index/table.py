@@ -1,7 +1,11 @@
 """The index on disk: one Parquet table of expressions, and a summary."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import InitVar, dataclass, field
+from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,17 +14,19 @@ import pyarrow.parquet as pq
 
 from ..common.errors import DataError
 from ..common.records import read_record, write_record
+from ..common.spill import Spill, Spilled
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
 TABLE = "expressions.parquet"
 SUMMARY = "summary.json"
-FINGERPRINTS = "fingerprints.json"
-OBJECTS = "objects.json"
+PICTURES = "pictures.parquet"
+ROWS_AT_A_TIME = 20_000
 
 Box = tuple[float, float, float, float]
 NO_OBJECT = -1  # the ref_id and ann_id of an absence
+_SEGMENTATIONS = Spill()
 
 
 class Expression(NamedTuple):
@@ -40,14 +46,17 @@ class Expression(NamedTuple):
     masks: tuple[str, ...] | None = None  # with shards.masks, the RLE's counts for each box
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Outline:
     """An object's shape, which is painted only if shards.masks asks for it."""
 
-    # As in COCO: an RLE, or a list of polygons and RLEs. It makes no two rows differ.
-    segmentation: Any = field(compare=False)
+    segmentation: InitVar[Any]  # as in COCO: an RLE, or a list of polygons and RLEs
     full_side: int | None = None  # such as 100 for per cent; None for pixels
     orientation: int = 1  # the EXIF orientation that its labelling tool ignored
+    spilled: Spilled = field(init=False, compare=False)  # It makes no two rows differ.
+
+    def __post_init__(self, segmentation: Any) -> None:
+        object.__setattr__(self, "spilled", _SEGMENTATIONS.put(segmentation))
 
 
 Part = tuple[str, int, Box]  # a dataset, a ref_id and one of that object's boxes
@@ -65,7 +74,7 @@ def box_around(points: Iterable[Sequence[float]]) -> Box:
 
 def full_split_name(dataset: str, split: str) -> str:
     """Datasets share `train`. A held-out split is one dataset's, as refcoco-val is."""
-    return "train" if split == "train" else f"{dataset}-{split}"
+    return "train" if split == "train" else sys.intern(f"{dataset}-{split}")
 
 
 class Objects(NamedTuple):
@@ -91,7 +100,7 @@ class Labels(NamedTuple):
     fingerprints: Mapping[int, str] = {}
     objects: Mapping[int, Objects] = {}
     classes: Mapping[str, Any] = {}  # for the summary, where the phrases are class names
-    outlines: Mapping[Part, Outline] = {}
+    outlines: Callable[[], Mapping[Part, Outline]] = dict  # called only for masks
 
 
 _TYPES = {
@@ -102,35 +111,40 @@ _TYPES = {
     tuple[str, ...] | None: pa.list_(pa.string()),
 }
 SCHEMA = pa.schema([(name, _TYPES[kind]) for name, kind in Expression.__annotations__.items()])
+PICTURES_SCHEMA = pa.schema(
+    [("image_id", pa.int64()), ("fingerprint", pa.string()), ("objects", pa.string())]
+)
 
 
-def write_index(folder: Path, rows: Sequence[Expression], summary: dict[str, Any]) -> None:
-    columns = {name: [getattr(row, name) for row in rows] for name in SCHEMA.names}
-    table = pa.table(columns, schema=SCHEMA)
-    table = table.drop_columns([key for key in ("boxes_xyxy", "masks") if not any(columns[key])])
-    pq.write_table(table, folder / TABLE)
+def write_index(
+    folder: Path, rows: Sequence[Expression], summary: dict[str, Any], labels: Labels | None = None
+) -> None:
+    """The table of pictures is in the order in which the `labels` first name them."""
+    unused = {key for key in ("boxes_xyxy", "masks") if not any(map(attrgetter(key), rows))}
+    schema = pa.schema([column for column in SCHEMA if column.name not in unused])
+    write_parquet(folder / TABLE, map(attrgetter(*schema.names), rows), schema)
+    labels, kept = labels or Labels(list(rows)), {row.image_id for row in rows}
+    ids = dict.fromkeys(row.image_id for row in labels.expressions if row.image_id in kept)
+    pictures = (
+        (key, labels.fingerprints.get(key), (own := labels.objects.get(key)) and json.dumps(own))
+        for key in ids
+    )
+    write_parquet(folder / PICTURES, pictures, PICTURES_SCHEMA)
     write_record(folder / SUMMARY, summary)
 
 
-def write_fingerprints(folder: Path, fingerprints: Mapping[int, str]) -> None:
-    write_record(folder / FINGERPRINTS, {"fingerprints": fingerprints})
+def write_parquet(path: Path, rows: Iterator[tuple[Any, ...]], schema: pa.Schema) -> None:
+    with pq.ParquetWriter(path, schema) as writer:
+        while some := list(islice(rows, ROWS_AT_A_TIME)):
+            writer.write_table(pa.table(list(zip(*some, strict=True)), schema=schema))
 
 
-def read_fingerprints(folder: Path) -> dict[int, str]:
-    """Those that the index or the photo store in `folder` has recorded, by image_id."""
-    if not (folder / FINGERPRINTS).exists():
-        return {}
-    recorded = read_record(folder / FINGERPRINTS, "index")["fingerprints"]
-    return {int(image_id): text for image_id, text in recorded.items()}
+def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
+    return (row for batch in table.to_batches(ROWS_AT_A_TIME) for row in batch.to_pylist())
 
 
-def write_objects(folder: Path, objects: Mapping[int, Objects]) -> None:
-    write_record(folder / OBJECTS, {"objects": objects})
-
-
-def read_objects(folder: Path) -> dict[int, Objects]:
-    recorded = read_record(folder / OBJECTS, "index") if (folder / OBJECTS).exists() else {}
-    return {int(image_id): Objects(*each) for image_id, each in recorded.get("objects", {}).items()}
+def read_pictures(folder: Path, columns: list[str]) -> pa.Table:
+    return read_parquet(folder / PICTURES, "index", columns)
 
 
 def read_summary(folder: str | Path) -> dict[str, Any]:
@@ -146,8 +160,11 @@ def read_index(folder: str | Path) -> "Dataset":
 
 def read_table(folder: str | Path, columns: list[str] | None = None) -> pa.Table:
     read_summary(folder)
-    path = Path(folder) / TABLE
+    return read_parquet(Path(folder) / TABLE, "index", columns)
+
+
+def read_parquet(path: Path, stage: str, columns: list[str] | None = None) -> pa.Table:
     try:
         return pq.ParquetFile(path).read(columns)
     except (OSError, pa.ArrowException) as error:
-        raise DataError(f"{path} cannot be read ({error}): rerun the index stage") from error
+        raise DataError(f"{path} cannot be read ({error}): rerun the {stage} stage") from error

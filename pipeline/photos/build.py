@@ -1,6 +1,6 @@
 """Gather just the pictures that the index names."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
@@ -9,12 +9,13 @@ from PIL import Image
 
 from ..common.atomic import atomic_folder
 from ..common.errors import DataError
-from ..common.fingerprints import take_fingerprint
 from ..common.parallel import map_in_threads
 from ..common.pictures import exif_orientation, open_stored
 from ..common.problems import Problems
 from ..common.progress import progress
-from ..index.table import read_fingerprints, write_fingerprints
+from ..common.workers import LOCAL, Workers
+from ..index.measuring import measure_files
+from ..index.table import read_pictures, rows_of
 from .origin import Origin
 from .store import write_photos
 from .wanted import Wanted, read_wanted
@@ -22,54 +23,77 @@ from .wanted import Wanted, read_wanted
 T = TypeVar("T")
 
 
-def build_photos(output: Path, index: Path, origin: Origin) -> None:
+def build_photos(output: Path, index: Path, origin: Origin, workers: Workers = LOCAL) -> None:
     wanted = read_wanted(index)
-    fingerprints = read_fingerprints(index)
+    pictures = rows_of(read_pictures(index, ["image_id", "fingerprint"]))
+    fingerprints = {row["image_id"]: row["fingerprint"] for row in pictures}
 
-    def checked(photo: Wanted, data: bytes) -> bytes:
-        if photo.image_id not in fingerprints:  # or the index stage has decoded it already
-            picture = photo.decode(data, photo.file_name)
-            fingerprints[photo.image_id] = str(take_fingerprint(data, picture))
-        return data
+    def checked(files: Iterable[bytes | DataError]) -> Iterator[bytes | DataError]:
+        named = ((photo.file_name, data) for data, photo in zip(files, wanted, strict=False))
+        with closing(measure_files(named, len(wanted), workers)) as results:
+            for (data, measures), photo in zip(results, wanted, strict=False):
+                try:
+                    if isinstance(measures, DataError):
+                        raise measures
+                    photo.check_size(measures.width, measures.height, photo.file_name)
+                except DataError as error:
+                    yield error
+                else:
+                    fingerprints[photo.image_id] = fingerprints[photo.image_id] or str(
+                        measures.fingerprint
+                    )
+                    yield data
 
-    with atomic_folder(output) as folder:
-        write_photos(folder, _gather(wanted, origin, checked))
-        write_fingerprints(folder, {each.image_id: fingerprints[each.image_id] for each in wanted})
+    with atomic_folder(output) as folder, closing(_read(wanted, origin)) as files:
+        # Where there are fingerprints, the index stage has checked the pictures already.
+        results = files if all(fingerprints.values()) else checked(files)
+        write_photos(folder, _unless_any_fails(wanted, results), fingerprints)
 
 
 def measure_photos(wanted: list[Wanted], origin: Origin) -> dict[int, tuple[int, int]]:
     """Each photo's upright width and height by image_id, from its header alone."""
 
-    def measure(photo: Wanted, data: bytes) -> tuple[int, int]:
+    def measure(photo: Wanted, data: bytes | DataError) -> tuple[int, int] | DataError:
+        if isinstance(data, DataError):
+            return data
         try:
             width, height = open_stored(data).size
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-            return photo.decode(data, photo.file_name).size  # or it says what is wrong
+            try:
+                return photo.decode(data, photo.file_name).size
+            except DataError as error:
+                return error
         return (height, width) if exif_orientation(data) >= 5 else (width, height)
 
-    return dict(_gather(wanted, origin, measure))
+    with closing(_read(wanted, origin)) as files:
+        return dict(_unless_any_fails(wanted, map(measure, wanted, files)))
 
 
-def _gather(
-    wanted: list[Wanted], origin: Origin, use: Callable[[Wanted, bytes], T]
-) -> Iterator[tuple[int, T]]:
-    """What `use` makes of each photo, by image_id. One error names all the photos that fail."""
-    problems = Problems()
-
-    def attempt(photo: Wanted) -> tuple[int, T | DataError]:
+def _read(wanted: list[Wanted], origin: Origin) -> Generator[bytes | DataError, None, None]:
+    def attempt(photo: Wanted) -> bytes | DataError:
         try:
-            return photo.image_id, use(photo, origin.read(photo))
+            return origin.read(photo)
         except DataError as error:
-            return photo.image_id, error
+            return DataError(str(error))
 
+    failures = 0
     with closing(map_in_threads(attempt, wanted, origin.threads)) as results:
-        shown = progress(results, total=len(wanted), label="pictures", unit="files")
-        for image_id, result in shown:
-            if isinstance(result, DataError):
-                problems.add(str(result))
-            elif not problems.count:
-                yield image_id, result
-            if problems.count == origin.give_up_after:
-                print(f"Stopped after {problems.count} failures; a rerun keeps the rest.")
-                break
+        for result in progress(results, total=len(wanted), label="pictures", unit="files"):
+            yield result
+            failures += isinstance(result, DataError)
+            if failures == origin.give_up_after:
+                print(f"Stopped after {failures} failures; a rerun keeps the rest.")
+                return
+
+
+def _unless_any_fails(
+    wanted: list[Wanted], results: Iterable[T | DataError]
+) -> Iterator[tuple[int, T]]:
+    """Each photo's result by image_id. One error names all the photos that fail."""
+    problems = Problems()
+    for result, photo in zip(results, wanted, strict=False):
+        if isinstance(result, DataError):
+            problems.add(str(result))
+        elif not problems.count:
+            yield photo.image_id, result
     problems.raise_any()

@@ -1,83 +1,90 @@
-"""The pictures on disk: a few uncompressed zip archives, with each picture's original bytes."""
+"""The pictures on disk: packs of their original bytes, and a table of where each one lies."""
 
-import os
-import zipfile
-from collections.abc import Iterable
-from functools import cached_property
-from itertools import chain, count
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from ..common.errors import DataError
-from ..common.fingerprints import take_fingerprint
-from ..common.pictures import decode_picture
-from ..common.records import read_record, write_record
-from ..index.table import read_fingerprints
+from ..index.table import read_parquet, write_parquet
 
-RECORD = "photos.json"
-ARCHIVE_BYTES = 512 * 2**20
+TABLE = "photos.parquet"
+MEAN_PACK_BYTES = 16 * 2**20
+SCHEMA = pa.schema(
+    {"image_id": pa.int64(), "pack": pa.string(), "offset": pa.int64(), "size": pa.int64()}
+    | {"sha256": pa.binary(), "fingerprint": pa.string()}
+)
+
+
+class StoredPhoto(NamedTuple):
+    pack: str  # its absolute path, for a worker that has another current folder
+    offset: int
+    size: int
+    sha256: bytes
+    fingerprint: str | None
+
+    def read(self) -> bytes:
+        data = read_part(self.pack, self.offset, self.size)
+        if hashlib.sha256(data).digest() != self.sha256:
+            raise DataError(f"{self.pack} is damaged or missing: rerun the download_coco stage")
+        return data
+
+
+def read_part(path: str | Path, offset: int, size: int) -> bytes:
+    """Nothing, if the file is missing."""
+    try:
+        with Path(path).open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+    except FileNotFoundError:
+        return b""
 
 
 class PhotoStore:
-    """Reads pictures by id. It may be pickled or forked: each process opens its own files."""
+    """Finds pictures by id."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
-        self._names = read_record(self.folder / RECORD, "download_coco")["archives"]
-        self._archive_of: dict[str, zipfile.ZipFile] = {}
-        self._process: int | None = None
+        self.folder = Path(folder).absolute()
+        self._table = read_parquet(self.folder / TABLE, "download_coco").combine_chunks()
+        self._rows = {key: row for row, key in enumerate(self._table["image_id"].to_pylist())}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PhotoStore, (self.folder,)
-
-    @cached_property
-    def _fingerprints(self) -> dict[int, str]:
-        return read_fingerprints(self.folder)
-
-    def fingerprint(self, image_id: int) -> str:
-        """The recorded one, or in a store that has none, one taken now."""
-        if image_id in self._fingerprints:
-            return self._fingerprints[image_id]
-        data = self.read(image_id)
-        picture = decode_picture(data, f"picture {image_id}")
-        return str(take_fingerprint(data, picture, of_scene=False))
-
-    def read(self, image_id: int) -> bytes:
-        member = _member(image_id)
+    def locate(self, image_ids: Iterable[int]) -> list[StoredPhoto]:
         try:
-            if self._process != os.getpid():
-                archives = [zipfile.ZipFile(self.folder / name) for name in self._names]
-                self._archive_of = {name: each for each in archives for name in each.namelist()}
-                self._process = os.getpid()
-            return self._archive_of[member].read(member)
+            rows = self._table.take([self._rows[image_id] for image_id in image_ids])
         except KeyError as error:
             raise DataError(
-                f"picture {image_id} is not in {self.folder}: rerun the download_coco stage"
+                f"picture {error} is not in {self.folder}: rerun the download_coco stage"
             ) from error
-        except (zipfile.BadZipFile, EOFError, FileNotFoundError) as error:
-            raise DataError(
-                f"{self.folder} is damaged ({error}): rerun the download_coco stage"
-            ) from error
+        packs, *others = (rows[name].to_pylist() for name in StoredPhoto._fields)
+        paths = {name: str(self.folder / name) for name in set(packs)}
+        return list(map(StoredPhoto, map(paths.__getitem__, packs), *others))
+
+    def read(self, image_id: int) -> bytes:
+        return self.locate([image_id])[0].read()
 
 
-def write_photos(folder: Path, photos: Iterable[tuple[int, bytes]]) -> None:
-    """Store (image_id, bytes) pairs. The same pairs give the same archives."""
-    remaining = iter(photos)
-    names = []
-    numbers = count()
-    for first in remaining:
-        names.append(f"photos-{next(numbers):04d}.zip")
-        with zipfile.ZipFile(folder / names[-1], "w") as archive:
-            size = 0
-            for image_id, data in chain([first], remaining):
-                member = zipfile.ZipInfo(_member(image_id))  # Dated 1980, whenever it is written.
-                member.create_system = 3
-                archive.writestr(member, data)
-                size += len(data)
-                if size >= ARCHIVE_BYTES:
-                    break
-    write_record(folder / RECORD, {"archives": names})
+def write_photos(
+    folder: Path, photos: Iterable[tuple[int, bytes]], fingerprints: Mapping[int, str] = {}
+) -> None:
+    """Store (image_id, bytes) pairs. Each one's fingerprint is looked up when it has arrived.
 
+    A picture's own bytes decide whether its pack ends with it. So a changed or added picture
+    changes no other pack, and DVC stores and sends only that one.
+    """
 
-def _member(image_id: int) -> str:
-    return f"{image_id:012d}"
+    def rows() -> Iterator[tuple[Any, ...]]:
+        remaining = iter(photos)
+        for first in remaining:
+            name = f"photos-{first[0]}.pack"
+            with (folder / name).open("wb") as pack:
+                for image_id, data in chain([first], remaining):
+                    sha256 = hashlib.sha256(data).digest()
+                    place = name, pack.tell(), pack.write(data)
+                    yield image_id, *place, sha256, fingerprints.get(image_id)
+                    if int.from_bytes(sha256) % MEAN_PACK_BYTES < len(data):
+                        break
+
+    write_parquet(folder / TABLE, rows(), SCHEMA)

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow.compute as pc
 from PIL import Image
 
 from ..common.errors import DataError
 from ..common.pictures import decode_picture
-from ..index.table import Box, read_table
+from ..index.table import Box, read_pictures, read_table, rows_of
 
 
 class Wanted(NamedTuple):
@@ -18,22 +19,23 @@ class Wanted(NamedTuple):
     bbox_xyxy: Box | None = None  # that of its first phrase
 
     def decode(self, data: bytes, name: str) -> Image.Image:
-        """The picture, if it has the size that its boxes were drawn on."""
         picture = decode_picture(data, name)
-        width, height = picture.size
+        self.check_size(*picture.size, name)
+        return picture
+
+    def check_size(self, width: int, height: int, name: str) -> None:
         if self.width and (width, height) != (self.width, self.height):
             raise DataError(
                 f"{name} is {width} x {height}, but its boxes were drawn on a picture of "
                 f"{self.width} x {self.height}"
             )
-        return picture
 
 
 def read_wanted(index: Path) -> list[Wanted]:
-    wanted: dict[int, Wanted] = {}
-    for batch in read_table(index, list(Wanted._fields)).to_batches(10_000):
-        for row in batch.to_pylist():
-            if row["image_id"] not in wanted:
-                box = row["bbox_xyxy"] and tuple(row["bbox_xyxy"])
-                wanted[row["image_id"]] = Wanted(**row | {"bbox_xyxy": box})
-    return sorted(wanted.values())
+    """In the order of the labels."""
+    table = read_table(index, list(Wanted._fields))
+    firsts = pc.index_in(read_pictures(index, ["image_id"])["image_id"], table["image_id"])
+    return [
+        Wanted(**row)._replace(bbox_xyxy=row["bbox_xyxy"] and tuple(row["bbox_xyxy"]))
+        for row in rows_of(table.take(firsts))
+    ]

@@ -8,7 +8,7 @@ import io
 import json
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +55,13 @@ SCHEMA = pa.schema(
 NO_BOX = {"box": [float("nan")] * 4, "boxes": 0, "box_ratio": float("nan")}
 
 
-def write_indexes(folder: Path, manifest: dict[str, Any]) -> None:
-    """Index the finished shards in `folder`, and list the indexes in `manifest`."""
+def write_indexes(
+    folder: Path, manifest: dict[str, Any], scan: Callable[[ListedFile], pa.Table] | None = None
+) -> None:
+    """Index the finished shards in `folder`, and list the indexes in `manifest`.
+
+    `scan` stands in for `scan_shard`, where that has been done already.
+    """
     (folder / FOLDER).mkdir(exist_ok=True)
     for split, entry in manifest["splits"].items():
         entry["indexes"] = []
@@ -65,7 +70,7 @@ def write_indexes(folder: Path, manifest: dict[str, Any]) -> None:
             stem = f"{FOLDER}/{Path(shards[0]['path']).parent}-view{view:02d}"
             with pq.ParquetWriter(folder / stem, SCHEMA, compression="zstd") as writer:
                 for shard in shards:
-                    writer.write_table(scan_shard(ListedFile(folder, shard)))
+                    writer.write_table((scan or scan_shard)(ListedFile(folder, shard)))
             digest = file_digest(folder / stem, "sha256")
             name = f"{stem}-{digest[:12]}.parquet"
             size = (folder / stem).rename(folder / name).stat().st_size

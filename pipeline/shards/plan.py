@@ -1,7 +1,12 @@
-"""Which pictures go into which shard. The plan depends on the index and the settings alone."""
+"""Which pictures go into which shard. The plan depends on the index and the settings alone.
+
+A shard should be a random draw, whatever the order of the labels, and appending should change few
+shards. But where a hash alone places the pictures, 1% more of them reach every shard. So the last
+tenth or so of the labels wait in shards of their own. Each time the set grows by 1.25%, one of 16
+lanes of hashes takes in its waiting pictures, which changes only that lane's shards.
+"""
 
 import hashlib
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,24 +16,20 @@ import pyarrow.compute as pc
 
 from .manifest import TRAIN
 
-# Readers hold one shard in memory. This many pixels are about 350 COCO photos, or 55 MB.
-PIXELS_PER_SHARD = 100_000_000
-PICTURES_PER_SHARD = 1000
+# Readers hold one shard in memory. This many are about 330 COCO photos, or 55 MB.
+MAX_MEGAPIXELS = 100
+LEAST_PIXELS = 100_000  # that a picture counts as
+LANES, GROWTH_PER_LANE = 16, 80  # the second as its inverse
 
 
 @dataclass(frozen=True, eq=False)
 class ShardPlan:
+    """Of one shard in each view: all hold the same pictures, so that each is decoded once."""
+
     split: str
-    view: int
-    stem: str  # of its path, which ends in a hash of its bytes
-    rows: np.ndarray  # rows of the index, picture by picture
+    number: int  # which stays when other shards come or go, so some numbers are unused
+    rows: np.ndarray  # rows of the index, picture by picture in order of id
     pictures: int
-
-
-@dataclass(frozen=True, eq=False)
-class PicturePlan:
-    rows: np.ndarray  # one picture's rows of the index, in one split
-    views: int  # the original included
 
 
 def plain_name(split: str) -> str:
@@ -42,53 +43,45 @@ def seeded_generator(*parts: object) -> np.random.Generator:
 
 
 def plan_shards(
-    index: pa.Table, views: int, seed: int, max_side: int | None = None
+    index: pa.Table, order: pa.Array, max_side: int | None, max_megapixels: float
 ) -> list[ShardPlan]:
-    """Training pictures are shuffled anew for each view; held-out ones are in order of id."""
-    pixels = index["width"].to_numpy().astype(np.int64) * index["height"].to_numpy()
-    if max_side:
-        pixels = (pixels * np.minimum(1, max_side / _long_sides(index)) ** 2).astype(np.int64)
+    """Train comes first. `order` has the image_ids as the labels first name them."""
+    image_ids, width, height = (index[key].to_numpy() for key in ("image_id", "width", "height"))
+    scales = np.minimum(1, max_side / np.maximum(width, height)) if max_side else 1
+    loads = np.maximum((width * height * scales**2).astype(np.int64), LEAST_PIXELS)
+    positions = pc.index_in(index["image_id"], order).to_numpy()
     plans = []
-    for split, rows_of in _pictures_by_split(index):
-        first_rows = [rows[0] for rows in rows_of]
-        loads = np.maximum(pixels[first_rows], PIXELS_PER_SHARD // PICTURES_PER_SHARD)
-        for view in range(views + 1 if split == TRAIN else 1):
-            order = np.arange(len(rows_of))
-            if split == TRAIN:
-                seeded_generator(seed, "order", view).shuffle(order)
-            for number, pictures in enumerate(_cut_evenly(order, loads[order])):
-                stem = f"{plain_name(split)}/view{view:02d}-{number:05d}"
-                shard_rows = np.concatenate([rows_of[picture] for picture in pictures])
-                plans.append(ShardPlan(split, view, stem, shard_rows, len(pictures)))
-    return plans
-
-
-def plan_reductions(index: pa.Table, views: int, max_side: int | None) -> list[PicturePlan]:
-    """The pictures that are over `max_side`."""
-    long_sides = _long_sides(index)
-    return [
-        PicturePlan(rows, views + 1 if split == TRAIN else 1)
-        for split, rows_of in _pictures_by_split(index)
-        for rows in rows_of
-        if max_side and long_sides[rows[0]] > max_side
-    ]
-
-
-def _long_sides(index: pa.Table) -> np.ndarray:
-    return np.maximum(index["width"].to_numpy(), index["height"].to_numpy())
-
-
-def _pictures_by_split(index: pa.Table) -> Iterator[tuple[str, list[np.ndarray]]]:
-    """Each split, train first, with each of its pictures' rows, in order of id."""
-    image_ids = index["image_id"].to_numpy()
     for split in sorted(index["split"].unique().to_pylist(), key=lambda s: (s != TRAIN, s)):
         rows = np.flatnonzero(pc.equal(index["split"], split).to_numpy())
         rows = rows[np.argsort(image_ids[rows], kind="stable")]
-        starts = np.unique(image_ids[rows], return_index=True)[1]
-        yield split, np.split(rows, starts[1:])
+        ids, starts, counts = np.unique(image_ids[rows], return_index=True, return_counts=True)
+        keys = _keys(ids, positions[rows[starts]], len(order))
+        parts = _halved(np.arange(len(ids)), keys, loads[rows[starts]], round(max_megapixels * 1e6))
+        for number, pictures in sorted(parts, key=lambda part: part[0]):
+            own = [rows[starts[each] : starts[each] + counts[each]] for each in pictures]
+            plans.append(ShardPlan(split, number, np.concatenate(own), len(pictures)))
+    return plans
 
 
-def _cut_evenly(pictures: np.ndarray, loads: np.ndarray) -> list[np.ndarray]:
-    total = int(loads.sum())
-    shard_of = (np.cumsum(loads) - loads) * math.ceil(total / PIXELS_PER_SHARD) // total
-    return np.split(pictures, np.flatnonzero(np.diff(shard_of)) + 1)
+def _keys(image_ids: np.ndarray, positions: np.ndarray, total: int) -> np.ndarray:
+    """Each picture's hash, over a lowest bit that says whether it is waiting."""
+    digests = (hashlib.sha256(b"shard %d" % each).digest() for each in image_ids.tolist())
+    hashes = np.array([int.from_bytes(digest[:7]) for digest in digests])
+    taken_in, size, step = np.zeros(LANES, int), 1, 0
+    while size <= total:
+        taken_in[step % LANES] = size
+        size, step = size + size // GROWTH_PER_LANE + 1, step + 1
+    return np.asarray(hashes << 1 | (positions >= taken_in[hashes % LANES]))
+
+
+def _halved(
+    pictures: np.ndarray, keys: np.ndarray, loads: np.ndarray, most: int, bit: int = 0
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Parted by one bit of their keys after another until they fit. Those bits number a part."""
+    if len(pictures) > 1 and loads[pictures].sum() > most and bit < 63:
+        for side in (0, 1):
+            yield from _halved(
+                pictures[keys[pictures] >> bit & 1 == side], keys, loads, most, bit + 1
+            )
+    elif len(pictures):
+        yield int(keys[pictures[0]]) % 2**bit, pictures

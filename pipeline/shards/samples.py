@@ -1,20 +1,21 @@
 """Turns one picture, with its rows of the index, into the samples of its views."""
 
-import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from ..augment.views import Recipe, Record, augment_sample
 from ..common.errors import DataError
+from ..common.fingerprints import take_fingerprint
 from ..common.jpeg import START_OF_IMAGE, strip_metadata
 from ..common.masks import Mask, decode_mask, encode_mask, mask_fields, within_box
-from ..common.pictures import decode_reduced, is_plain_jpeg, reduced_size
+from ..common.memo import digest
+from ..common.pictures import decode_picture, decode_reduced, is_plain_jpeg, reduced_size
 from ..index.table import Objects
-from ..photos.store import PhotoStore
+from ..photos.store import StoredPhoto
 from .describing import generate
 from .encoding import Encoding, original_encoding, view_encoding
 from .generated import set_apart, with_generated
@@ -24,32 +25,45 @@ from .targets import true_boxes
 LONGEST_JPEG_SIDE = 65_500
 BOX_KEYS = ("bbox_xyxy", "boxes_xyxy")
 
-Row = dict[str, Any]
+Row = dict[str, Any]  # of the index, without its nulls
 Sample = tuple[bytes, Record]
+
+
+class Labelled(NamedTuple):
+    """One picture, with all that the index says of it in one split."""
+
+    rows: list[Row]
+    photo: StoredPhoto
+    objects: Objects | None
 
 
 @dataclass(frozen=True)
 class SampleMaker:
-    photos: PhotoStore
     recipe: Recipe
     seed: int
     max_side: int | None
-    objects: Mapping[int, Objects]
     classes: Sequence[str]
 
-    def make(self, rows: list[Row], views: Sequence[int]) -> dict[int, list[Sample]]:
+    def key(self, picture: Labelled) -> bytes:
+        """Of all that a picture's samples depend on, but for the code."""
+        rows, photo, objects = picture
+        classes = self.classes if objects and objects.exhaustive else ()
+        settings = self.recipe, self.seed, self.max_side, classes
+        return digest((settings, rows, photo.sha256, photo.fingerprint, objects))
+
+    def make(self, picture: Labelled, views: Sequence[int]) -> dict[int, list[Sample]]:
         """The samples of each of these views. The picture is decoded once, or not at all."""
+        rows, data = picture.rows, picture.photo.read()
         name, image_id = rows[0]["file_name"], rows[0]["image_id"]
-        data = self.photos.read(image_id)
         original = rows[0]["width"], rows[0]["height"]
         size = reduced_size(*original, self.max_side)
         if max(size) > LONGEST_JPEG_SIDE:
             raise DataError(f"{name} has a side over {LONGEST_JPEG_SIDE:,} pixels, JPEG's limit.")
         plain = strip_metadata(data) if size == original and is_plain_jpeg(data) else None
         if plain and not any(views):
-            return {0: [(plain, self._record(rows, data))]}
+            return {0: [(plain, self._record(picture))]}
         whole = np.asarray(decode_reduced(data, name, self.max_side))
-        record = self._record(rows, data)
+        record = self._record(picture)
 
         def stored(pixels: np.ndarray, encoding: Encoding) -> bytes:
             return plain if plain and pixels is whole else encoding.encode(pixels)
@@ -69,8 +83,9 @@ class SampleMaker:
                 ]
         return made
 
-    def _record(self, rows: list[Row], data: bytes) -> Record:
+    def _record(self, picture: Labelled) -> Record:
         """The JSON of view 0."""
+        rows, photo, objects = picture
         original = [rows[0]["width"], rows[0]["height"]]
         size = list(reduced_size(original[0], original[1], self.max_side))
 
@@ -82,7 +97,7 @@ class SampleMaker:
         absent = []
         for row in rows:
             sentence = {"id": row["sentence_id"], "text": row["text"]}
-            if row["bbox_xyxy"] is None:
+            if "bbox_xyxy" not in row:
                 absent.append({**sentence, "dataset": row["dataset"], "category": row["category"]})
                 continue
             x1, y1, x2, y2 = row["bbox_xyxy"]
@@ -105,8 +120,8 @@ class SampleMaker:
         record = {
             "image_id": rows[0]["image_id"],
             "file_name": rows[0]["file_name"],
-            "picture_hash": hashlib.sha256(data).hexdigest()[:16],
-            "fingerprint": self.photos.fingerprint(rows[0]["image_id"]),
+            "picture_hash": photo.sha256.hex()[:16],
+            "fingerprint": photo.fingerprint or _fingerprint(photo, rows[0]["file_name"]),
             "view": 0,
             "width": size[0],
             "height": size[1],
@@ -116,8 +131,12 @@ class SampleMaker:
             "refs": list(refs.values()),
             **({"absent": absent} if absent else {}),
         }
-        objects = self.objects.get(record["image_id"])
         return generate(record, objects, self.classes, self.seed) if objects else record
+
+
+def _fingerprint(photo: StoredPhoto, name: str) -> str:
+    data = photo.read()
+    return str(take_fingerprint(data, decode_picture(data, name), of_scene=False))
 
 
 def _reduced(mask: Mask, box: list[float], size: list[int]) -> Mask:

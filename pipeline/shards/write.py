@@ -1,27 +1,48 @@
-"""Writing one shard."""
+"""Writing the shards that hold one group of pictures, from earlier shards where those serve."""
 
+import hashlib
 import heapq
+import io
 import json
-import pickle
+import tarfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
 from webdataset import TarWriter
 
+from ..common.atomic import link_or_copy
 from ..common.files import file_digest
+from ..common.spill import Spill, Spilled
+from ..photos.store import read_part
+from .files import ListedFile
 from .generated import count_generated
 from .geometry import is_cropped
-from .plan import PicturePlan, ShardPlan, plain_name
-from .samples import Row, Sample, SampleMaker
+from .indexes import scan_shard
+from .manifest import COUNTS, TRAIN
+from .plan import plain_name, seeded_generator
+from .samples import Labelled, SampleMaker
+from .targets import Record
 
 SIBLING_GAP = 40  # pictures between two samples of one picture
 RATIO_EDGES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0)
+
+Encoded = tuple[bytes, bytes]  # a sample's JPEG and JSON
+Sample = tuple[int, Encoded]  # with its picture's number
+Span = tuple[int, int]  # an offset and a size
+
+
+class Place(NamedTuple):
+    """Where the samples of one view of a picture lie."""
+
+    path: str  # of their shard
+    spans: list[tuple[Span, Span]]
+    digest: bytes
 
 
 @dataclass(frozen=True)
@@ -34,70 +55,139 @@ class WrittenShard:
     masks: int
 
 
+class Written(NamedTuple):
+    shards: list[WrittenShard]  # by view
+    places: list[list[Place]]  # by picture, and then by view
+    rows: list[bytes]  # each shard's rows of its view's index, as an Arrow stream
+
+
+class Job(NamedTuple):
+    split: str
+    number: int
+    views: int  # the original included
+    pictures: list[Labelled]
+    # What earlier runs made of the same group, and of each picture. Their files may be gone.
+    earlier: Written | None
+    places: list[list[Place]]
+
+
 @dataclass(frozen=True)
 class ShardWriter:
-    index: pa.Table
     maker: SampleMaker
-    out: Path
+    store: Path  # where it writes; a file appears whole, under a name that holds its hash
+    folders: tuple[Path, ...]  # where earlier shards may lie
 
-    def prepare(self, plan: PicturePlan) -> None:
-        """Make all of a picture's views now, from one decoding, and set them aside for `write`."""
-        rows = self.index.take(plan.rows).to_pylist()
-        for view, samples in self.maker.make(rows, range(plan.views)).items():
-            self._prepared(rows, view).write_bytes(pickle.dumps(samples))
+    def write(self, job: Job) -> Written:
+        (self.store / plain_name(job.split)).mkdir(parents=True, exist_ok=True)
+        if job.earlier and all(self._keep(shard.entry) for shard in job.earlier.shards):
+            return job.earlier
+        spill = Spill()  # Each view has its own order.
+        samples = [
+            [spill.put(each) for each in self._samples(picture, places, job.views)]
+            for picture, places in zip(job.pictures, job.places, strict=True)
+        ]
+        views = [self._write_view(job, n, [own[n] for own in samples]) for n in range(job.views)]
+        places = zip(*(places for _, places in views), strict=True)
+        shards = [shard for shard, _ in views]
+        rows = [_packed(scan_shard(ListedFile(self.store, shard.entry))) for shard in shards]
+        return Written(shards, list(map(list, places)), rows)
 
-    def write(self, plan: ShardPlan) -> WrittenShard:
-        rows = self.index.take(plan.rows).to_pylist()
-        pictures = (
-            self._samples(list(picture_rows), plan.view)
-            for _, picture_rows in groupby(rows, key=lambda row: row["image_id"])
-        )
-        path = self.out / plan.stem
-        path.parent.mkdir(exist_ok=True)
-        ratios: list[float] = []
-        samples = cropped = flipped = several = masks = absences = 0
-        generated: Counter[str] = Counter()
-        with path.open("wb") as file, TarWriter(file, encoder=False, mtime=0) as tar:
-            for part, (jpeg, record) in _keep_siblings_apart(pictures):
-                key = f"{plain_name(plan.split)}-{record['image_id']}-v{plan.view}-{part}"
-                tar.write({"__key__": key, "jpg": jpeg, "json": json.dumps(record).encode()})
+    def _keep(self, entry: dict[str, Any]) -> bool:
+        """Whether this shard is at hand, unchanged. If so it is now in the store."""
+        for path in (folder / entry["path"] for folder in self.folders):
+            if path.is_file() and file_digest(path, "sha256") == entry["sha256"]:
+                link_or_copy(path, self.store / entry["path"])
+                return True
+        return False
+
+    def _samples(self, picture: Labelled, places: list[Place], views: int) -> list[list[Encoded]]:
+        found = dict(enumerate(map(self._read, places[:views])))
+        if missing := [view for view in range(views) if not found.get(view)]:
+            for view, made in self.maker.make(picture, missing).items():
+                found[view] = [(jpeg, json.dumps(record).encode()) for jpeg, record in made]
+        return [found[view] for view in range(views)]
+
+    def _read(self, place: Place) -> list[Encoded]:
+        for path in (folder / place.path for folder in self.folders):
+            samples = [
+                (read_part(path, *jpeg), read_part(path, *text)) for jpeg, text in place.spans
+            ]
+            if _digest(samples) == place.digest:
+                return samples
+        return []
+
+    def _write_view(
+        self, job: Job, view: int, samples: list[Spilled]
+    ) -> tuple[WrittenShard, list[Place]]:
+        order = np.arange(len(samples))
+        if job.split == TRAIN:
+            seeded_generator(self.maker.seed, "order", view, job.number).shuffle(order)
+        digests, spans = {}, [list[tuple[Span, Span]]() for _ in samples]
+        counts, ratios = Counter[str](), list[float]()
+
+        def pictures() -> Iterator[list[Sample]]:
+            for number in order.tolist():
+                digests[number] = _digest(own := samples[number].load())
+                yield [(number, sample) for sample in own]
+
+        split = plain_name(job.split)
+        partial = self.store / f".{uuid4().hex}.partial"
+        with partial.open("wb") as file, TarWriter(file, encoder=False, mtime=0) as tar:
+            for part, (number, (jpeg, text)) in _keep_siblings_apart(pictures()):
+                record = json.loads(text)
+                key = f"{split}-{record['image_id']}-v{view}-{part}"
+                spans[number].append((_add(tar, key, "jpg", jpeg), _add(tar, key, "json", text)))
                 held = [ref["box_ratio"] for ref in record["refs"] for _ in ref["sentences"]]
                 ratios += held
-                samples += 1
-                several += sum(len(r["sentences"]) for r in record["refs"] if "boxes_xyxy" in r)
-                masks += sum(len(r["sentences"]) for r in record["refs"] if "mask" in r)
-                absences += len(record.get("absent", ()))
-                generated += Counter(count_generated(record))
-                flipped += len(held) * record["flipped"]
-                if is_cropped(record):
-                    cropped += len(held)
+                counts.update(_count(record, len(held)))
         # Stock webdataset's cache knows a shard by its file name alone.
-        digest = file_digest(path, "sha256")
-        name = f"{plan.stem}-{digest[:12]}.tar"
-        path = path.rename(self.out / name)
+        digest = file_digest(partial, "sha256")
+        name = f"{split}/view{view:02d}-{job.number:05d}-{digest[:12]}.tar"
         entry = {
             "path": name,
-            "view": plan.view,
-            "samples": samples,
+            "view": view,
+            "samples": counts["samples"],
             "expressions": len(ratios),
-            **({"absences": absences} if absences else {}),
-            **dict(sorted(generated.items())),
-            "bytes": path.stat().st_size,
+            **{key: counts[key] for key in ("absences", *COUNTS) if counts[key]},
+            "bytes": partial.stat().st_size,
             "sha256": digest,
         }
+        partial.replace(self.store / name)
         ratio_counts = np.histogram(ratios, RATIO_EDGES)[0].tolist()
-        return WrittenShard(entry, ratio_counts, cropped, flipped, several, masks)
+        others = (counts[key] for key in ("cropped", "flipped", "boxes_xyxy", "mask"))
+        places = [Place(name, own, digests[number]) for number, own in enumerate(spans)]
+        return WrittenShard(entry, ratio_counts, *others), places
 
-    def _samples(self, rows: list[Row], view: int) -> list[Sample]:
-        path = self._prepared(rows, view)
-        if not path.exists():
-            return self.maker.make(rows, [view])[view]
-        samples: list[Sample] = pickle.loads(path.read_bytes())
-        path.unlink()
-        return samples
 
-    def _prepared(self, rows: list[Row], view: int) -> Path:
-        return self.out / f".{plain_name(rows[0]['split'])}-{rows[0]['image_id']}-{view}.prepared"
+def _packed(table: pa.Table) -> bytes:
+    file, options = io.BytesIO(), pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with pa.ipc.new_stream(file, table.schema, options=options) as stream:
+        stream.write_table(table)
+    return file.getvalue()
+
+
+def _add(tar: TarWriter, key: str, suffix: str, data: bytes) -> Span:
+    tar.write({"__key__": key, suffix: data})
+    padding = -len(data) % tarfile.BLOCKSIZE
+    return tar.tarstream.offset - padding - len(data), len(data)
+
+
+def _digest(samples: list[Encoded]) -> bytes:
+    return hashlib.sha256(b"".join(data for sample in samples for data in sample)).digest()[:16]
+
+
+def _count(record: Record, expressions: int) -> dict[str, int]:
+    return {
+        "samples": 1,
+        "absences": len(record.get("absent", ())),
+        **count_generated(record),
+        "cropped": expressions * is_cropped(record),
+        "flipped": expressions * record["flipped"],
+        **{
+            key: sum(len(ref["sentences"]) for ref in record["refs"] if key in ref)
+            for key in ("boxes_xyxy", "mask")
+        },
+    }
 
 
 def _keep_siblings_apart(pictures: Iterable[list[Sample]]) -> Iterator[tuple[int, Sample]]:

@@ -3,6 +3,7 @@
 import io
 import re
 import shutil
+from collections.abc import Iterator
 from contextlib import redirect_stderr
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -50,11 +51,11 @@ class Custom(Source):
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 files.copy(name, copy)
 
-    def rows(self, folder: Path) -> list[Row | BadRow]:
+    def rows(self, folder: Path) -> Iterator[Row | BadRow]:
         chosen = choose_files(folder / LABELS)
         rows = read_rows(folder / LABELS, chosen, self.data.phrase_from)
         with self.open_images(folder) as files:
-            return list(with_picture_folders(rows, chosen, files.pictures()))
+            return with_picture_folders(rows, chosen, files.pictures())
 
     def open_images(self, folder: Path) -> FileSet:
         files = super().open_images(folder)

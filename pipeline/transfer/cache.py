@@ -81,11 +81,10 @@ def fetch_photo(
     }
     # The lock is shared by a few ids, so that there is no lock file for every photo.
     with _locked(cache_folder() / "photos/locks" / padded[-3:]):
-        for url, path in paths.items():
-            with suppress(DataError, FileNotFoundError):
+        for path in paths.values():
+            with suppress(FileNotFoundError):
                 data = path.read_bytes()
                 if hashlib.sha256(data).digest() == path.with_suffix(".sha256").read_bytes():
-                    check(data, url)
                     return data
             path.parent.mkdir(exist_ok=True)
         partials = {url: path.with_suffix(".part") for url, path in paths.items()}

@@ -10,11 +10,13 @@ DERIVED = Path(".derived")
 REFS = DERIVED / "refs"
 INDEX = DERIVED / "index"
 PHOTOS = DERIVED / "photos"
+REUSE = DERIVED / "reuse"  # no output, so that it outlives a rerun
 
 FEATURES = Path(".features")
 CHECKPOINTS = Path(".checkpoints")
 RESULTS = Path("results")
 SHARDS = Path("data/shards")
+DATA_COUNTS = Path("data/shard-counts.json")
 MODEL = Path("results/model")
 CURVES = Path("results/curves")
 METRICS = Path("results/metrics.json")

@@ -1,5 +1,9 @@
 """The `shards` settings."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from pipeline.common.schema import Count, Fraction, Section, Seed, Whole
 
 
@@ -11,4 +15,5 @@ class Shards(Section):
     jitter: Fraction
     blur: Fraction
     max_side: Count | None = None
+    max_megapixels: Annotated[float, Field(gt=0)] = 100
     masks: bool = False

@@ -67,6 +67,7 @@ class Train(Section):
 
 class Run(Section):
     workers: Whole | None
+    cluster: str | None = None
     checkpoint_minutes: Weight
     cache_gb: Annotated[float, Field(gt=0)] = DEFAULT_GB
     trackers: list[Literal["tensorboard", "wandb", "mlflow"]] = Field(default=[])

@@ -55,6 +55,4 @@ def shards_of(folder, labels="labels.csv", views=0, **settings):
     with source.origin(refs) as origin:
         build_photos(photos, index, origin)
     recipe = Recipe(crop=1, flip=0.5, jitter=0, blur=0)
-    return build_shards(
-        index, photos, folder / "shards", recipe=recipe, views=views, seed=0, workers=1
-    )
+    return build_shards(index, photos, folder / "shards", recipe=recipe, views=views, seed=0)

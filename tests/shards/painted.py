@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 from pipeline.augment.views import Recipe
+from pipeline.common.workers import Workers
 from pipeline.index.table import Expression, enclosing_box, write_index
 from pipeline.photos.store import write_photos
-from pipeline.shards import plan
 from pipeline.shards.build import build_shards
 
 PAINTS = {"red": (220, 20, 20), "green": (20, 200, 20), "blue": (20, 20, 220)}
@@ -122,8 +122,7 @@ def paint_matches():
 
 
 def build(data, out, monkeypatch, *, recipe=RECIPE, views=2, seed=0, workers=1, max_side=None):
-    """Shards of at most 8 pictures, so that a view has several."""
-    monkeypatch.setattr(plan, "PICTURES_PER_SHARD", 8)
+    """Shards of at most 13 pictures, so that a view has three."""
     return build_shards(
         data / "index",
         data / "photos",
@@ -132,7 +131,8 @@ def build(data, out, monkeypatch, *, recipe=RECIPE, views=2, seed=0, workers=1, 
         views=views,
         seed=seed,
         max_side=max_side,
-        workers=workers,
+        max_megapixels=1.3,
+        workers=Workers(processes=workers),
     )
 
 

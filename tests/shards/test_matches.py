@@ -82,13 +82,16 @@ def test_rows_of_one_phrase_are_joined_and_exact_repeats_are_not(tmp_path):
     phrases = [("dogs", B), ("cat", C), ("Dogs ", A), ("cat", C), ("dogs", B), ("cow", None)]
     phrases += [("both", A), ("both", B), ("pup", A)]
     found = expressions_of(tmp_path, [Row("0.png", *each, "train") for each in phrases])
-    assert [(e.sentence_id, e.text, e.ref_id, e.bbox_xyxy, e.boxes_xyxy) for e in found] == [
+    number = {-1: -1} | {found[0].image_id + row: row for row in range(9)}
+    assert [
+        (number[e.sentence_id], e.text, number[e.ref_id], e.bbox_xyxy, e.boxes_xyxy) for e in found
+    ] == [
         (0, "dogs", 0, (2, 3, 30, 25), (A, B)),
         (1, "cat", 1, C, None),
         (3, "cat", 1, C, None),
         (5, "cow", -1, None, None),
         (6, "both", 0, (2, 3, 30, 25), (A, B)),
-        (8, "pup", 2, A, None),
+        (8, "pup", 8, A, None),
     ]
 
 
@@ -186,12 +189,12 @@ def test_counts_are_recorded_and_verified(shards, tmp_path):
 
 
 def test_a_shard_may_hold_only_absences(tmp_path, monkeypatch):
-    write_pictures(tmp_path / "pictures", 9)
-    rows = [Row(f"{n}.png", "dog", None if n else A, "train") for n in range(9)]
+    write_pictures(tmp_path / "pictures", 14)
+    rows = [Row(f"{n}.png", "dog", None if n else A, "train") for n in range(14)]
     root = build_from(rows, tmp_path, monkeypatch, views=0)
     assert {s["expressions"] for s in verify_shards(root)["splits"]["train"]["shards"]} == {0, 1}
     assert len(list(open_shards(root, "train"))) == 1
-    assert len(Mix(root).catalog("train", 0).queries) == 9
+    assert len(Mix(root).catalog("train", 0).queries) == 14
 
 
 def test_exports_keep_them(shards, tmp_path):

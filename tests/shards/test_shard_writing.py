@@ -8,7 +8,6 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from painted import SUMMARY, build, encode, find_paint, paint, write_inputs
 from PIL import Image
@@ -17,10 +16,8 @@ from pipeline.augment.views import Recipe
 from pipeline.common.errors import DataError
 from pipeline.export.formats import export_shards
 from pipeline.index.table import Expression
-from pipeline.photos.store import PhotoStore
 from pipeline.shards.manifest import read_manifest
 from pipeline.shards.mix import Mix
-from pipeline.shards.plan import plan_shards
 from pipeline.shards.stream import open_samples
 from pipeline.shards.verify import verify_shards
 from stages import shard as stage
@@ -61,12 +58,15 @@ def test_a_view_holds_each_expression_once_on_its_pixels(painted_shards, train_r
 
 
 def test_view_0_keeps_the_bytes_and_is_all_that_is_held_out(painted_shards, painted_dataset):
-    photos, store = painted_dataset[1], PhotoStore(painted_shards.parent / "photos")
+    photos = painted_dataset[1]
+    fingerprints = {
+        r["image_id"]: r["fingerprint"] for _, r in open_samples(painted_shards, "train")
+    }
     for jpeg, record in open_samples(painted_shards, "refcoco+-val"):
         assert jpeg == photos[record["image_id"]]
     for _, record in open_samples(painted_shards, "train", view=2):
         assert record["picture_hash"] == hashlib.sha256(photos[record["image_id"]]).hexdigest()[:16]
-        assert record["fingerprint"] == store.fingerprint(record["image_id"])
+        assert record["fingerprint"] == fingerprints[record["image_id"]]
     held_out = read_manifest(painted_shards)["splits"]["refcoco+-val"]
     assert (held_out["images"], held_out["expressions"]) == (4, 36)
     assert [shard["view"] for shard in held_out["shards"]] == [0]
@@ -99,13 +99,6 @@ def test_pictures_are_shuffled_and_their_samples_apart(painted_shards):
     assert orders[0] != sorted(orders[0]) and orders[1][:8] != orders[2][:8]
     assert len(orders[1]) > 40
     assert all(a != b for order in orders for a, b in pairwise(order))
-
-
-def test_large_pictures_make_shards_of_fewer_pictures():
-    table = {"split": ["train"] * 100, "image_id": range(100), "width": [4000] * 100}
-    plans = plan_shards(pa.table(table | {"height": [3000] * 100}), views=0, seed=0)
-    assert {plan.pictures for plan in plans} == {8, 9}
-    assert sorted(np.concatenate([plan.rows for plan in plans])) == list(range(100))
 
 
 def one_picture(folder, data, size, box):
@@ -155,6 +148,8 @@ def test_the_stage_follows_its_settings(
     manifest = verify_shards("data/shards")
     assert manifest["recipe"] == shards | {"crop": unset, "flip": unset}
     assert manifest["source"].items() >= SUMMARY.items()
+    counts = json.loads(Path("data/shard-counts.json").read_text())["data"]
+    assert list(counts.values()) == [24, 216, 4, 36, 0, 3]
     train = manifest["splits"]["train"]
     assert [shard["samples"] for shard in train["shards"]] == [24] * (views + 1)
     assert train["cropped_expressions"] == train["flipped_expressions"] == 0

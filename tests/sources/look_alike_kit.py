@@ -45,7 +45,7 @@ def samples_of(work, images):
         each.file_name: {
             "image_id": each.image_id,
             "picture_hash": f"{each.image_id:016x}",
-            "fingerprint": store.fingerprint(each.image_id),
+            "fingerprint": store.locate([each.image_id])[0].fingerprint,
         }
         for each in read_wanted(work / "index")
     }

@@ -70,7 +70,7 @@ def flickr_index(work, changes=()):
 def shards_of(work, images):
     recipe = Recipe(0, 0, 0, 0)
     photos = make_photos(work, images)
-    build_shards(work / "index", photos, work / "shards", recipe=recipe, views=0, seed=0, workers=1)
+    build_shards(work / "index", photos, work / "shards", recipe=recipe, views=0, seed=0)
     return work / "shards"
 
 

@@ -124,7 +124,7 @@ def test_the_seed_alone_decides_the_bytes(tmp_path):
         make_photos(tmp_path / name, demo, seed)
         outputs.append(contents(tmp_path / name))
     assert outputs[0] == outputs[1]
-    for name in ("refs/demo/instances.json", "index/expressions.parquet", "images/photos-0000.zip"):
+    for name in ("refs/demo/instances.json", "index/expressions.parquet", "images/photos.parquet"):
         assert outputs[0][name] != outputs[2][name]
 
 

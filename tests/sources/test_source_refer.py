@@ -249,17 +249,19 @@ def test_missing_corrupt_and_resized_photos_are_reported_together(tmp_path):
     assert not (tmp_path / "images").exists()
 
 
-def test_the_store_spans_archives_survives_pickling_and_notices_damage(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "ARCHIVE_BYTES", 25)
-    store.write_photos(tmp_path, ((i, bytes([65 + i]) * 10) for i in range(7)))
-    assert len(list(tmp_path.glob("*.zip"))) == 3
-    photos = PhotoStore(tmp_path)
-    assert photos.read(0) == b"A" * 10
-    assert pickle.loads(pickle.dumps(photos)).read(6) == b"G" * 10
-    archive = tmp_path / "photos-0001.zip"
-    archive.write_bytes(archive.read_bytes().replace(b"EEE", b"EXE"))
+def test_a_changed_photo_changes_only_its_packs_and_damage_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "MEAN_PACK_BYTES", 50)
+    photos = {i: bytes([65 + i]) * 10 for i in range(60)}
+    for name, given in (("old", photos), ("new", photos | {30: b"other", 60: b"added"})):
+        (tmp_path / name).mkdir()
+        store.write_photos(tmp_path / name, given.items())
+        assert {i: PhotoStore(tmp_path / name).read(i) for i in given} == given
+    old, new = ({p.read_bytes() for p in tmp_path.glob(f"{n}/*.pack")} for n in ("old", "new"))
+    assert len(old) > 8 and len(new - old) == 2
+    pack = Path(PhotoStore(tmp_path / "old").locate([4])[0].pack)
+    pack.write_bytes(pack.read_bytes().replace(b"EEE", b"EXE"))
     with pytest.raises(DataError, match="damaged"):
-        PhotoStore(tmp_path).read(4)
+        PhotoStore(tmp_path / "old").read(4)
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):

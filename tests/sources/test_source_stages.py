@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,7 @@ def test_the_stages_write_the_same_bytes_in_any_process(tmp_path):
         assert done.returncode == 0, done.stderr
     make_index(tmp_path / "here", "demo", demo)
     make_photos(tmp_path / "here", demo)
+    shutil.rmtree(tmp_path / ".derived/reuse")
     assert contents(tmp_path / ".derived") == {
         name.replace("images", "photos", 1): data
         for name, data in contents(tmp_path / "here").items()

@@ -69,7 +69,7 @@ def build(folder):
     write_index(folder / "index", rows, SOURCE)
     write_photos(folder / "photos", photos.items())
     options = {"recipe": Recipe(0.5, 0.5, 0, 0), "views": 1, "seed": 0, "max_side": None}
-    build_shards(folder / "index", folder / "photos", folder / "shards", workers=1, **options)
+    build_shards(folder / "index", folder / "photos", folder / "shards", **options)
     return folder / "shards"
 
 

@@ -58,6 +58,7 @@ def test_the_pipeline_file_stays_short():
 def test_a_stage_declares_every_file_that_it_reads(workspace):
     # Code is held above; the rest are settings, the tools' own files, and checkpoints.
     exempt = ("params.yaml", "dvc.yaml", ".git", ".dvc", ".tobvg-release.json", ".checkpoints")
+    exempt += (".derived/reuse",)  # which changes no result
     for name, stage in STAGES.items():
         lines = call(workspace, sys.executable, "-c", TRACE, name).stdout.splitlines()
         read = [line[5:] for line in lines if line.startswith("READ ")]
@@ -89,7 +90,7 @@ def test_each_setting_reruns_only_what_it_must(workspace):
     original = flatten(read_yaml(PARAMS))
     for key in (
         *("model.tob.r", "loss.attbalance.weight", "train.lr", "evaluate.r", "run.workers"),
-        *("shards.views", "shards.flip", "shards.masks", "data.seed"),
+        *("run.cluster", "shards.views", "shards.flip", "shards.masks", "data.seed"),
     ):
         edit_params(PARAMS, {key: 1 if original[key] != 1 else 2})
         assert stale() == first_to_rerun.get(key, first_to_rerun.get(key.split(".")[0])), key

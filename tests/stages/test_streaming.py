@@ -27,9 +27,7 @@ def server(trained, tmp_path, monkeypatch):
     monkeypatch.setattr(plan, "PICTURES_PER_SHARD", 2)
     inputs, recipe = trained / ".derived", Recipe(crop=0.5, flip=0.5, jitter=0, blur=0)
     out = tmp_path / "served"
-    build_shards(
-        inputs / "index", inputs / "photos", out, recipe=recipe, views=1, seed=0, workers=1
-    )
+    build_shards(inputs / "index", inputs / "photos", out, recipe=recipe, views=1, seed=0)
     with serving(out) as server:
         server.folder = out
         yield server

@@ -10,6 +10,7 @@ from ...common.data_config import CONTENT_IDS, SOURCES, DataConfig
 from ...common.errors import DataError
 from ...common.files import FileSet, open_files
 from ...common.records import write_record
+from ...common.workers import LOCAL, Workers
 from ...index.from_rows import labels_from_rows
 from ...index.rows import BadRow, Row
 from ...index.table import Labels
@@ -32,6 +33,7 @@ class Source:
     # Whether shards.crop and shards.flip are on when unset. Their sentence rules know only
     # English and everyday photos.
     crop_and_flip = False
+    workers = LOCAL  # `load_source` sets it
 
     def __init__(self, data: DataConfig) -> None:
         self.data = data
@@ -57,7 +59,7 @@ class Source:
     def labels(self, folder: Path) -> Labels:
         """A benchmark with its own ids, sizes and protocol overrides this and `origin`."""
         with self.open_images(folder) as files:
-            return labels_from_rows(self.rows(folder), files, self.data)
+            return labels_from_rows(self.rows(folder), files, self.data, self.workers)
 
     @contextmanager
     def origin(self, folder: Path) -> Iterator[Origin]:
@@ -85,7 +87,7 @@ class Source:
         )
 
 
-def load_source(data: DataConfig) -> Source:
+def load_source(data: DataConfig, workers: Workers = LOCAL) -> Source:
     module = SOURCES.load(data.source)
     classes = {
         value
@@ -99,7 +101,9 @@ def load_source(data: DataConfig) -> Source:
             f"pipeline/sources/{data.source}.py must define one subclass of Source, "
             f"not {len(classes)}"
         )
-    return classes.pop()(data)
+    source = classes.pop()(data)
+    source.workers = workers
+    return source
 
 
 def build_refs(output: Path, source: Source) -> None:

@@ -1,12 +1,11 @@
 """COCO JSON, with each phrase on its box, in MDETR's captions, or as a category's name."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from ...index.rows import BadRow, Row
 from ..labels.captions import Caption, are_descriptions, caption_phrases
-from ..labels.coco_document import NO_TARGET, Annotation, Document, Image, read_document
+from ..labels.coco_document import NO_TARGET, Annotation, Document, Image
 from ..labels.documents import contains
 from ..labels.fields import described
 from ..labels.notes import CROWDS, IGNORED, NO_BOX, Found, LeftOut
@@ -24,28 +23,25 @@ def recognises(path: Path) -> bool:
 
 
 def rows(path: Path) -> Iterator[Found]:
-    document = read_document(path)
-    images = {image.id: image for image in document.images}
-    names = {category.id: category.name for category in document.categories}
-    on_image = defaultdict(list)
-    for annotation in document.annotations:
-        on_image[annotation.image_id].append(annotation)
-    for image_id in sorted(on_image.keys() - images.keys()):
+    document = Document(path)
+    names, background = document.names, _roboflows_classes(document)
+    for image_id in sorted(document.annotations.keys() - document.images.keys()):
         yield BadRow("a box is on it, but it is not among the images", f"image {image_id}")
-    captions = [_caption(image, on_image[image.id]) for image in images.values()]
+    captions: dict[str, Caption] = {}
+    is_models, is_federated = PRELABELS in str(document.info), False
+    for image, annotations in map(document.picture, document.images):
+        if image.caption or image.dataset_name or any(each.tokens_positive for each in annotations):
+            captions[image.id] = _caption(image, annotations)
+        is_models |= any("score" in each.extras for each in annotations)
+        is_federated |= (
+            bool(image.neg_category_ids) or image.not_exhaustive_category_ids is not None
+        )
     # Only in MDETR's layout is a caption a query, so that one with no box is an absence.
-    has_spans = any(each.tokens_positive for each in document.annotations)
-    are_queries = has_spans and not are_descriptions(captions)
-    is_models = PRELABELS in str(document.info) or any(
-        "score" in each.extras for each in document.annotations
-    )
-    background = _roboflows_classes(document)
-    is_federated = any(
-        each.neg_category_ids or each.not_exhaustive_category_ids is not None
-        for each in document.images
-    )
-    for image, in_caption in zip(images.values(), caption_phrases(captions), strict=True):
-        annotations = on_image[image.id]
+    has_spans = any(spans for each in captions.values() for _, spans in each.marks)
+    are_queries = has_spans and not are_descriptions(list(captions.values()))
+    phrases_of = dict(zip(captions, caption_phrases(list(captions.values())), strict=True))
+    for image, annotations in map(document.picture, document.images):
+        in_caption = phrases_of.get(image.id) or [[] for _ in annotations]
         has_unboxed = any(each.is_crowd() or each.ignore for each in annotations)
         picture = image.row()._replace(exhaustive=not (is_models or is_federated or has_unboxed))
         boxed = {each.category_id for each in annotations}

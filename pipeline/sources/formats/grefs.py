@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...common.errors import DataError
 from ...index.rows import BadRow
-from ..labels.coco_document import NO_TARGET, read_document
+from ..labels.coco_document import NO_TARGET, Document
 from ..labels.documents import Entry, checked, contains, read_json
 from ..labels.fields import sentences_in
 from ..labels.notes import CROWDS, Found
@@ -39,26 +39,27 @@ def rows(path: Path) -> Iterator[Found]:
             "that holds both"
         )
     refs = checked(Refs, {"refs": read_json(path)}, f"{path.name} is not whole").refs
-    document = read_document(path.with_name(READS_BESIDE))
-    images = {each.id: each for each in document.images}
-    annotations = {(each.image_id, each.id): each for each in document.annotations}
-    names = {each.id: each.name for each in document.categories}
+    document = Document(path.with_name(READS_BESIDE))
     for number, ref in enumerate(refs, 1):
         place, listed = (
             f"entry {number}",
             [ref.ann_id] if isinstance(ref.ann_id, str) else ref.ann_id,
         )
-        keys = [(ref.image_id, each) for each in listed if each != NO_TARGET and not ref.no_target]
-        if ref.image_id not in images or not all(key in annotations for key in keys):
+        keys = [each for each in listed if each != NO_TARGET and not ref.no_target]
+        image, own = (
+            document.picture(ref.image_id) if ref.image_id in document.images else (None, [])
+        )
+        annotations = {each.id: each for each in own}
+        if image is None or not all(key in annotations for key in keys):
             yield BadRow(f"its image_id or ann_id is not in {READS_BESIDE}", place)
             continue
-        picture = images[ref.image_id].row()._replace(split=ref.split, place=place)
+        picture = image.row()._replace(split=ref.split, place=place)
         targets = [] if keys else [picture]
         for each in map(annotations.__getitem__, keys):
             if each.is_crowd():
                 yield CROWDS
                 continue
-            name = names.get(each.category_id or "", "")
+            name = document.names.get(each.category_id or "", "")
             targets += each.rows(picture._replace(category=name))
         for text in sentences_in(ref.extras) or [""]:
             yield from (row._replace(text=text) for row in targets)

@@ -84,7 +84,12 @@ def choose_files(folder: Path) -> Chosen:
     others = [name for name in names if name not in chosen and name not in passed]
     if others:
         note_left_out("data.annotations", len(others), f"other files, such as {others[0]}")
-    return dict(sorted(chosen.items()))
+    return {name: chosen[name] for name in sorted(chosen, key=_by_number)}
+
+
+def _by_number(name: str) -> str:
+    """10.txt goes after 9.txt, so that files which are added later are rows at the end."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def path_splits(chosen: Chosen) -> dict[str, str | None]:

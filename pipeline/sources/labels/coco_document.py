@@ -1,6 +1,6 @@
 """COCO JSON as a checked document, and the box of each of its annotations."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,12 +10,14 @@ from pycocotools import mask as coco_mask
 from pydantic import AliasChoices, Field
 
 from ...common.errors import DataError
+from ...common.spill import Spill, Spilled
 from ...index.box_format import corners
 from ...index.rows import Row
 from ...index.table import Box, Outline, box_around
 from .captions import Spans
-from .documents import Entry, checked, read_json
+from .documents import Entry, checked, open_text, read_json
 from .fields import split_in
+from .json_stream import JsonStream
 
 NO_TARGET = "-1"  # the id and the category of gRefCOCO's placeholder for an absence
 
@@ -94,23 +96,63 @@ class Category(Entry):
     supercategory: Any = None
 
 
-class Document(Entry):
+class Head(Entry):
+    """A document whose two long lists have been taken out."""
+
     info: Any = None
-    images: list[Image]
-    annotations: list[Annotation]
+    images: list[Any]
+    annotations: list[Any]
     categories: tuple[Category, ...] = ()
 
 
-def read_document(path: Path) -> Document:
-    document = checked(Document, read_json(path), f"{path.name} is not whole COCO JSON")
-    for key, named in (
-        ("images", {(each.id, each.file_name) for each in document.images}),
-        ("categories", {(each.id, each.name) for each in document.categories}),
-    ):
-        ids = Counter(number for number, _ in named)
-        if twice := sorted(number for number, count in ids.items() if count > 1):
-            raise DataError(
-                f"{path.name}: two {key} have the id {twice[0]}, as happens when files are "
-                "joined; number them afresh"
-            )
-    return document
+class Document:
+    """Its images and annotations wait on disk, and are read back for one picture at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self.images: dict[str, Spilled] = {}
+        self.annotations: dict[str, list[Spilled]] = defaultdict(list)  # by their image's id
+        self._name, self._spill = path.name, Spill()
+        self._fault = f"{path.name} is not whole COCO JSON"
+        try:
+            content = self._read(path)
+        except DataError:
+            raise
+        except (ValueError, RecursionError):
+            content = read_json(path)  # which says where it is damaged, if it is an object
+        head = checked(Head, content, self._fault)
+        self.info, self.categories, self.names = head.info, head.categories, dict[str, str]()
+        for each in head.categories:
+            if self.names.setdefault(each.id, each.name) != each.name:
+                self._refuse_twice("categories", each.id)
+
+    def picture(self, image_id: str) -> tuple[Image, list[Annotation]]:
+        own = (each.load() for each in self.annotations.get(image_id, ()))
+        image = Image.model_validate(self.images[image_id].load())
+        return image, list(map(Annotation.model_validate, own))
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        head, lists = {}, {"images": self._add_image, "annotations": self._add_annotation}
+        with open_text(path) as file:
+            stream = JsonStream(file)
+            for key in stream.keys():  # noqa: SIM118
+                is_long = key in lists and stream.next_mark() == "["
+                head[key] = [] if is_long else stream.value()
+                for number, item in enumerate(stream.items() if is_long else ()):
+                    lists[key](item, f"{key}.{number}")
+        return head
+
+    def _add_image(self, item: Any, place: str) -> None:
+        image = checked(Image, item, self._fault, place)
+        if image.id in self.images and self.picture(image.id)[0].file_name != image.file_name:
+            self._refuse_twice("images", image.id)
+        self.images[image.id] = self._spill.put(item)
+
+    def _add_annotation(self, item: Any, place: str) -> None:
+        annotation = checked(Annotation, item, self._fault, place)
+        self.annotations[annotation.image_id].append(self._spill.put(item))
+
+    def _refuse_twice(self, key: str, number: str) -> None:
+        raise DataError(
+            f"{self._name}: two {key} have the id {number}, as happens when files are "
+            "joined; number them afresh"
+        )

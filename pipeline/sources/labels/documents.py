@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -13,6 +13,7 @@ from ...common.errors import DataError
 from ...common.problems import explain
 
 HEAD_BYTES = 2**16
+CHUNK_CHARACTERS = 2**22
 
 
 class Entry(BaseModel):
@@ -47,10 +48,19 @@ def read_head(path: Path, size: int = HEAD_BYTES) -> str:
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
+def open_text(path: Path, errors: str = "strict") -> TextIO:
+    with path.open("rb") as file:
+        return path.open(encoding=json.detect_encoding(file.read(4)), errors=errors, newline="")
+
+
 def contains(path: Path, *patterns: str) -> bool:
     """Whether each pattern is somewhere in the file. A space in one stands for any, or none."""
-    text = read_head(path, -1)
-    return all(re.search(pattern.replace(" ", r"\s*"), text) for pattern in patterns)
+    missing, rest = [pattern.replace(" ", r"\s*") for pattern in patterns], ""
+    with open_text(path, "replace") as file:
+        while missing and (chunk := file.read(CHUNK_CHARACTERS)):
+            missing = [pattern for pattern in missing if not re.search(pattern, rest + chunk)]
+            rest = "\0" + chunk[-HEAD_BYTES:]  # which nothing takes for the start of the file
+    return not missing
 
 
 def read_json(path: Path) -> Any:
@@ -74,8 +84,8 @@ def parse_lines(text: str, **options: Any) -> Iterator[tuple[int, Any]]:
                 yield number, DataError(f"it is not valid JSON ({getattr(error, 'msg', error)})")
 
 
-def checked(schema: type[E], value: Any, fault: str) -> E:
+def checked(schema: type[E], value: Any, fault: str, within: str = "") -> E:
     try:
         return schema.model_validate(value)
     except ValidationError as error:
-        raise DataError(f"{fault}: {explain(error)}") from error
+        raise DataError(f"{fault}: {explain(error, within)}") from error

@@ -52,8 +52,12 @@ def with_picture_folders(
         return posixpath.join(home, image)
 
     for row in rows:
-        if isinstance(row, Row) and row.file in chosen:
-            row = row._replace(image=place(row.file, row.image))
+        if (
+            isinstance(row, Row)
+            and row.file in chosen
+            and (image := place(row.file, row.image)) != row.image
+        ):
+            row = row._replace(image=image)
         yield row
 
 

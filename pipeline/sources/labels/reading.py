@@ -36,13 +36,15 @@ def read_rows(folder: Path, chosen: Chosen, phrase_from: str | None) -> list[Row
 
 
 def _placed(row: Row, splits: dict[str, str | None]) -> Row:
-    return row._replace(split=row.split or splits.get(str(row.file)))
+    split = row.split or splits.get(str(row.file))
+    return row if split == row.split else row._replace(split=split)
 
 
 def _file_rows(folder: Path, name: str, label_format: ModuleType) -> list[Row | BadRow]:
     try:
-        rows = [row._replace(file=name) for row in _kept(label_format.rows(folder / name), name)]
-        return _unless_all_bad(rows, name)
+        found = label_format.rows(folder / name)
+        named = (row if isinstance(row, LeftOut) else row._replace(file=name) for row in found)
+        return _unless_all_bad(_kept(named, name), name)
     except NotUnderstood as error:
         raise DataError(other_tool(name, folder / name) or str(error)) from error
 

@@ -67,12 +67,13 @@ def read_labels(folder: Path, datasets: list[str], from_official_files: list[str
         for dataset in datasets
     ]
     labels = check_datasets(found, problems)
-    outlines = {
-        (row.dataset, row.ref_id, row.bbox_xyxy): Outline(shape)
-        for row in labels.expressions
-        if row.bbox_xyxy and (shape := shapes.get((row.dataset, row.ref_id)))
-    }
-    return labels._replace(outlines=outlines)
+    return labels._replace(
+        outlines=lambda: {
+            (row.dataset, row.ref_id, row.bbox_xyxy): Outline(shape)
+            for row in labels.expressions
+            if row.bbox_xyxy and (shape := shapes.get((row.dataset, row.ref_id)))
+        }
+    )
 
 
 def read_objects(folder: Path, labels: Labels) -> dict[int, Objects]:
