@@ -8,12 +8,12 @@ thumbnail.
 import base64
 import hashlib
 from collections.abc import Sequence
-from itertools import chain, islice, product
-from typing import Any, NamedTuple
+from functools import cache
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from usearch.index import Index
 
 from .landmarks import LANDMARK_BYTES, take_landmarks
 from .pictures import open_stored
@@ -30,9 +30,9 @@ EDGE_STEP = 6  # grey levels
 MATCH_BITS, PLAIN_MATCH_BITS = 28, 8
 # Likewise of the 64 lowest frequencies, which are searched first.
 COARSE_BITS = 12
-# Bounds on a search: how many of those coarse hashes it asks for, at first and where all of them
-# are near, and how many entries it takes that share one.
-FEW_NEAREST, MOST_NEAREST, MOST_SHARING = 16, 256, 1000
+# Two coarse hashes that are so near differ by no more than this in one of their four quarters.
+QUARTER_BITS = (3, 2, 2, 2)
+MOST_SHARING = 1000  # Of the entries that share a quarter, a search takes the latest so many.
 STORED_LANDMARKS = 40
 
 
@@ -121,38 +121,36 @@ class Neighbours(NamedTuple):
 
 
 class HashIndex:
-    """Finds the fingerprints near a given one, through a graph (HNSW) of their coarse hashes.
+    """Finds the fingerprints near a given one, by multi-index hashing of their coarse hashes.
 
-    The graph is built on one thread, so the same fingerprints give the same results.
+    It is exact. A graph (HNSW) is slower here, and among 200,000 it misses a fifth at 10 bits.
     """
 
     def __init__(self, fingerprints: Sequence[Fingerprint]) -> None:
         """Every fingerprint must have its perceptual hash."""
-        self._fingerprints = fingerprints
-        self._coarse, self._words = _pack(_unpack(b"".join(each.phash for each in fingerprints)))
+        coarse, self._words = _pack(_unpack(b"".join(each.phash for each in fingerprints)))
         colours = b"".join(each.colours for each in fingerprints)
         self._colours = np.frombuffer(colours, np.uint8).reshape(-1, 4) - 128.0
         self._plain = np.array([each.plain for each in fingerprints], bool)
-        self._graph = Index(ndim=64, metric="hamming", dtype="b1", expansion_add=64)
-        self._rows: dict[int, list[int]] = {}  # by key in the graph, which is the first of them
-        self._keys: dict[bytes, int] = {}
-        self._added = 0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return HashIndex, (self._fingerprints,)  # A graph cannot be pickled for a loader's workers.
+        # Each row is in four buckets, which lie one after another.
+        self._buckets = _buckets(coarse)
+        self._rows = self._buckets.argsort(axis=None, kind="stable") // 4
+        self._coarse = coarse[self._rows]
+        sizes = np.bincount(self._buckets.ravel(), minlength=4 << 16)
+        self._starts = (sizes.cumsum() - sizes).astype(np.int32)
+        self._sizes, self._added = np.zeros_like(self._starts), 0
 
     def near(self, query: Fingerprint, bits: int, *, before: int | None = None) -> Neighbours:
         """The entries within `bits` of any turn of `query`, among the first `before`.
 
         `before` must never fall. Entries are added as it rises, so later ones change no result.
         """
-        self._add_until(len(self._plain) if before is None else before)
+        np.add.at(self._sizes, self._buckets[self._added : before].ravel(), 1)
+        self._added = len(self._plain) if before is None else before
         (unturned,) = _unpack(query.phash)
         turns = TURNS[:1] if query.plain else TURNS
         coarse, words = _pack(np.stack([turn.bits(unturned) for turn in turns]))
-        found = list(map(self._coarsely_near, coarse))
-        rows = np.array([row for each in found for row in each], int)
-        turned = np.repeat(range(len(found)), list(map(len, found)))
+        rows, turned = self._coarsely_near(coarse)
         distances = np.bitwise_count(self._words[rows] ^ words[turned]).sum(axis=1, dtype=np.int16)
         kept = np.flatnonzero((distances <= bits) & ~(self._plain[rows] & (turned > 0)))
         kept = kept[np.argsort(distances[kept], kind="stable")]
@@ -168,23 +166,31 @@ class HashIndex:
         scale = np.maximum(abs(ours).max(), abs(theirs).max(axis=1, initial=0))
         return np.asarray(rows[abs(theirs - ours).max(axis=1, initial=0) <= 4 + 0.4 * scale])
 
-    def _add_until(self, end: int) -> None:
-        # Thousands of equal vectors would be each other's only neighbours, and trap a search.
-        for row in range(self._added, end):
-            key = self._keys.setdefault(self._coarse[row].tobytes(), row)
-            self._rows.setdefault(key, []).append(row)
-            if key == row:
-                self._graph.add(key, self._coarse[row], threads=1)
-        self._added = end
+    def _coarsely_near(self, coarse: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of a row and the position of a hash in `coarse`."""
+        quarters, flips = _probes()
+        buckets = (_buckets(coarse).take(quarters, axis=1) ^ flips).ravel()
+        sizes = self._sizes.take(buckets)
+        taken = np.minimum(sizes, MOST_SHARING)
+        ends = taken.cumsum()
+        entries = np.arange(ends[-1]) + (self._starts.take(buckets) + sizes - ends).repeat(taken)
+        counts = taken.reshape(len(coarse), -1).sum(axis=1)
+        differing = np.bitwise_count(self._coarse.take(entries) ^ coarse.repeat(counts))
+        near = np.flatnonzero(differing <= COARSE_BITS)
+        turned = counts.cumsum().searchsorted(near, side="right")
+        pairs = np.unique(turned << 32 | self._rows[entries[near]])
+        return pairs & 2**32 - 1, pairs >> 32
 
-    def _coarsely_near(self, coarse: np.ndarray) -> list[int]:
-        for count in (FEW_NEAREST, MOST_NEAREST):
-            nearest = self._graph.search(coarse, count, threads=1)
-            keys = nearest.keys[nearest.distances <= COARSE_BITS].tolist()
-            if len(keys) < count:
-                break
-        rows = chain.from_iterable(reversed(self._rows[key]) for key in keys)
-        return sorted(islice(rows, MOST_SHARING))
+
+def _buckets(coarse: np.ndarray) -> np.ndarray:
+    """(n, 4), by each quarter's place and bits."""
+    return coarse.view(np.uint16).reshape(-1, 4) + (np.arange(4) << 16)
+
+
+@cache
+def _probes() -> tuple[np.ndarray, ...]:
+    """Each quarter to look up, and the bits to flip in it."""
+    return np.nonzero(np.bitwise_count(np.arange(1 << 16)) <= np.array(QUARTER_BITS)[:, None])
 
 
 def _unpack(hashes: bytes) -> np.ndarray:
@@ -193,6 +199,6 @@ def _unpack(hashes: bytes) -> np.ndarray:
 
 
 def _pack(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(n, 16, 16) bits as (n, 8) bytes of the 8 x 8 lowest frequencies, and as (n, 4) words."""
-    coarse = np.packbits(bits[:, :8, :8].reshape(-1, 64), axis=1)
+    """(n, 16, 16) bits as a word of the 8 x 8 lowest frequencies, and as (n, 4) words."""
+    coarse = np.packbits(bits[:, :8, :8].reshape(-1, 64), axis=1).view(np.uint64)[:, 0]
     return coarse, np.packbits(bits.reshape(-1, HASH_SIDE**2), axis=1).view(np.uint64)
