@@ -118,18 +118,18 @@ stages:
 
   evaluate:
     cmd: python -m stages.runtime.launch stages.evaluate
-    deps: [results/model, .derived/inputs/shards, data/shards, model, pipeline/common,
-           pipeline/augment, pipeline/shards, stages/common, stages/settings, stages/runtime,
-           stages/scoring, stages/evaluate.py]
+    deps: [results/model, .derived/inputs/shards, data/shards, model, model/explain.py,
+           pipeline/common, pipeline/augment, pipeline/shards, stages/common, stages/settings,
+           stages/runtime, stages/scoring, stages/evaluate.py]
     params: [evaluate]
-    outs: [results/predictions]
+    outs: [results/predictions, .derived/examples.npz]
     metrics: [results/metrics.json]
 
   report:
     cmd: python -m stages.report
     deps: [results/model, results/curves, results/metrics.json, results/predictions,
-           results/training-predictions.jsonl, .derived/inputs/shards, data/shards, model,
-           model/explain.py, pipeline/common, pipeline/augment, pipeline/shards, stages/common,
+           results/training-predictions.jsonl, .derived/examples.npz, .derived/inputs/shards,
+           data/shards, model, pipeline/common, pipeline/augment, pipeline/shards, stages/common,
            stages/settings, stages/presets, stages/scoring, stages/reporting, stages/report.py]
     params: [evaluate]
     outs: [results/report]

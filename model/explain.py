@@ -1,7 +1,6 @@
 """What a model attended to and what it merged, as arrays that lie over the picture."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +8,7 @@ from torch import Tensor
 
 from . import boxes
 from .coverage import Coverage
+from .explanation import Explanation, MergeMaps
 from .host import HostOutput, Merge
 from .inputs import Frame
 from .methods.attbalance import attention_log_probabilities
@@ -18,28 +18,6 @@ if TYPE_CHECKING:
     from .prediction.grounder import Grounder
 
 Region = tuple[slice, slice]
-
-
-@dataclass(frozen=True)
-class MergeMaps:
-    """One reduction of the tokens. Every array is [height, width]."""
-
-    layer: int
-    tokens: np.ndarray  # the token that each pixel belongs to afterwards
-    patches: np.ndarray  # how many patches that token stands for
-    weights: np.ndarray | None  # the text-aware weights beforehand, if the reduction has any
-    tokens_before: int
-    tokens_after: int
-
-
-@dataclass(frozen=True)
-class Explanation:
-    """The maps span the whole picture and no padding, at the size at which the model saw it."""
-
-    text: str
-    bbox_xyxy: tuple[float, ...]  # in the upright picture's own pixels
-    attention: np.ndarray  # [layers, height, width]; each layer sums to 1
-    merges: list[MergeMaps]
 
 
 def explain(

@@ -1,15 +1,19 @@
 """Stage `evaluate`: results/model and the held-out shards in; scores and predictions out."""
 
 from stages.common.errors import run_stage
-from stages.common.paths import METRICS, MODEL
+from stages.common.paths import EXAMPLES, METRICS, MODEL
 from stages.scoring.evaluation import evaluate, write_results
+from stages.scoring.explaining import explain_examples
 from stages.settings.full import load_settings
 
 
 def main() -> None:
     settings = load_settings()
-    if scored := evaluate(MODEL, settings.mix(), settings):
-        write_results(METRICS.parent, *scored)
+    shards = settings.mix()
+    if scored := evaluate(MODEL, shards, settings):
+        write_results(METRICS.parent, scored.metrics, scored.predictions)
+        lines = {split: scored.predictions[split] for split in scored.metrics}
+        explain_examples(scored.grounder, shards, lines).write(EXAMPLES)
 
 
 if __name__ == "__main__":

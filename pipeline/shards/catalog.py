@@ -129,7 +129,7 @@ def make_catalog(
     flat = pa.Table.from_struct_array(pc.list_flatten(table["queries"]))
     queries = _as_records(flat, EXPRESSION)
     queries["label"] = np.arange(len(queries))
-    queries["sample"] = pc.list_parent_indices(table["queries"]).to_numpy()
+    queries["sample"] = _as_array(pc.list_parent_indices(table["queries"]))
     _check_counts(shards, samples, queries[~queries["generated"]])
     labels = flat.select(LABELS)
     for number in set(owners) - {0}:
@@ -145,8 +145,16 @@ def _as_records(table: pa.Table, kind: np.dtype) -> np.ndarray:
     records = np.zeros(len(table), kind)
     for name in set(kind.names or ()) & set(table.column_names) - {"shard"}:
         values = pc.list_flatten(table[name]) if kind[name].shape else table[name]
-        records[name] = values.to_numpy().reshape(records[name].shape)
+        records[name] = _as_array(values).reshape(records[name].shape)
     return records
+
+
+def _as_array(values: pa.ChunkedArray) -> np.ndarray:
+    """`to_numpy` would import pandas, which takes longer than all the rest."""
+    if pa.types.is_string(values.type):
+        return np.array(values.to_pylist())
+    values = values.cast(pa.uint8()) if pa.types.is_boolean(values.type) else values
+    return np.from_dlpack(values.combine_chunks())
 
 
 def _check_counts(shards: list[ListedFile], samples: np.ndarray, labelled: np.ndarray) -> None:

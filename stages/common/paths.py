@@ -11,6 +11,7 @@ REFS = DERIVED / "refs"
 INDEX = DERIVED / "index"
 PHOTOS = DERIVED / "photos"
 REUSE = DERIVED / "reuse"  # no output, so that it outlives a rerun
+EXAMPLES = DERIVED / "examples.npz"
 
 FEATURES = Path(".features")
 CHECKPOINTS = Path(".checkpoints")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from model.preprocessing import Preprocessor
 from stages.reporting.groups import Grouping, groupings
 from stages.reporting.outcomes import Tally, measure
+from stages.scoring.examples import Framing
 from stages.scoring.lines import Line
 from stages.scoring.matching import true_boxes
 
@@ -66,17 +66,17 @@ def breakdowns(lines: Sequence[Line], thickness: np.ndarray) -> list[Breakdown]:
     ]
 
 
-def target_thickness(lines: Sequence[Line], preprocessor: Preprocessor | None) -> np.ndarray:
+def target_thickness(lines: Sequence[Line], framing: Framing | None) -> np.ndarray:
     """The true box's shorter side in the model's input, the median of several, or NaN.
 
-    Without a preprocessor, it is in the original's pixels.
+    Without a model's framing, it is in the original's pixels.
     """
     found = np.full(len(lines), math.nan)
     for n, line in enumerate(lines):
         if boxes := true_boxes(line):
             sides = np.array(boxes)[:, 2:] - np.array(boxes)[:, :2]
-            if preprocessor:
-                frame = preprocessor.frame(*line["image_size"])
+            if framing:
+                frame = framing.frame(*line["image_size"])
                 sides = sides * (frame.width, frame.height) / line["image_size"]
             found[n] = np.median(sides.min(axis=1))
     return found

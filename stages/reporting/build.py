@@ -1,14 +1,14 @@
 """Puts the report together."""
 
+import json
 from pathlib import Path
 from typing import Any
 
-from model.prediction.grounder import Grounder
 from pipeline.common.atomic import atomic_folder
 from pipeline.shards.manifest import TRAIN
 from pipeline.shards.mix import Mix
 from stages.common.params import flatten
-from stages.common.paths import MODEL
+from stages.common.paths import EXAMPLES, MODEL
 from stages.reporting import charts
 from stages.reporting.breakdown import breakdowns, target_thickness
 from stages.reporting.diagnosis import diagnose
@@ -20,13 +20,13 @@ from stages.reporting.outcomes import with_boxes
 from stages.reporting.page import render_page
 from stages.reporting.papers import read_papers
 from stages.reporting.published import compare
-from stages.reporting.results import Photos, read_results
-from stages.scoring.lines import truth_lines
+from stages.reporting.results import read_results
+from stages.scoring.examples import read_examples
+from stages.scoring.photos import Photos
 from stages.settings.full import Evaluate
 
 REPORT = Path("results/report")
 PLOTS = Path("results/plots")
-TRAINING_PICTURES = 20  # to choose examples from, where no box was scored
 
 
 def build_report(workspace: Path, shards: Mix, evaluate: Evaluate) -> Path:
@@ -34,27 +34,22 @@ def build_report(workspace: Path, shards: Mix, evaluate: Evaluate) -> Path:
     results = read_results(workspace)
     splits, boxed = results.splits, with_boxes(results.lines)
     source = shards.source
-    grounder = Grounder.from_pretrained(
-        workspace / MODEL, precision="fp32", image_size=evaluate.image_size, r=evaluate.r
-    )
-    training, image_size = grounder.training, grounder.host.config.image_size
-    is_calibrated = grounder.calibration.answers > 0
+    training = json.loads((workspace / MODEL / "training.json").read_bytes())
+    examples = read_examples(workspace / EXAMPLES)
+    framing, is_calibrated = examples.framing, examples.is_calibrated
     scored = {split.name: split.lines for split in splits if split.lines}
     advising = results.without_test()
     checked = {split.name: [*split.lines, *split.false_matches] for split in advising.splits}
     checked = checked | {TRAIN: results.training_lines} if is_calibrated else {}
-    is_exhaustive = bool(grounder.queries.classes and source.get("exhaustive"))
+    is_exhaustive = bool(examples.has_classes and source.get("exhaustive"))
     mistakes = likely_mistakes(checked, every_match=is_exhaustive)
     listed = mistakes[:MOST_LISTED]
     # Opening training shards that have no index reads them all, so it waits for a reason.
-    needs_training = not boxed or any(mistake.split == TRAIN for mistake in listed)
-    opened = [TRAIN, *scored] if needs_training and TRAIN in shards.splits else list(scored)
+    needs_training = any(mistake.split == TRAIN for mistake in listed)
+    opened = [TRAIN, *scored] if needs_training else list(scored)
     photos = Photos(shards, opened)
-    examples = boxed or with_boxes(
-        line for n in photos.ids()[:TRAINING_PICTURES] for line in truth_lines(photos.load(n)[1])
-    )
-    tables = breakdowns(results.lines, target_thickness(results.lines, grounder.preprocessor))
-    thickness = target_thickness(advising.lines, grounder.preprocessor)
+    tables = breakdowns(results.lines, target_thickness(results.lines, framing))
+    thickness = target_thickness(advising.lines, framing)
     run = Run(
         results=advising,
         breakdowns=breakdowns(advising.lines, thickness),
@@ -63,21 +58,21 @@ def build_report(workspace: Path, shards: Mix, evaluate: Evaluate) -> Path:
         truncated=training.get("truncated", 0) + sum("truncated" in e for e in advising.lines),
         mistakes=len(mistakes),
         settings=flatten(training["settings"]),
-        image_size=image_size,
-        patch=grounder.host.patch,
+        image_size=framing.image_size,
+        patch=framing.patch,
         source=source["source"],
     )
     curves = charts.charts(splits)
     figures = {
         "training_charts": list(map(charts.draw, charts.training_charts(results))),
         "charts": list(map(charts.draw, curves)) if boxed else [],
-        "maps": map_figures(grounder, photos, examples),
+        "maps": map_figures(examples),
     }
     page = render_page(
         splits,
         training=training,
         source=source,
-        image_size=image_size,
+        image_size=framing.image_size,
         is_calibrated=is_calibrated,
         findings=diagnose(run),
         breakdowns=tables,

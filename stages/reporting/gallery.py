@@ -11,10 +11,11 @@ from pipeline.shards.manifest import TRAIN
 from stages.reporting import thumbnails
 from stages.reporting.breakdown import Breakdown
 from stages.reporting.mistakes import Mistake
-from stages.reporting.results import Photos, Split
+from stages.reporting.results import Split
 from stages.scoring.lines import Line
 from stages.scoring.matching import BAD_REPLY, count_found, true_boxes
 from stages.scoring.metrics import SIZES, is_right, size_classes
+from stages.scoring.photos import Photos
 
 MOST_PICTURES = 8000  # the three datasets together hold out fewer
 MOST_CLOSE_UPS = 600

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
-from model.explain import Explanation
+from model.explanation import Explanation
 from stages.reporting import drawing
 from stages.reporting.drawing import Panel
 from stages.scoring.overlap import box_iou

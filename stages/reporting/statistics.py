@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from model.methods.attbalance import spearman_rho
 from stages.reporting.bootstrap import Interval, intervals_of_means
 from stages.reporting.outcomes import MATCH_METRICS, MEASURES, measure
 from stages.scoring.lines import Line
@@ -40,7 +38,16 @@ def intervals(lines: Sequence[Line]) -> dict[str, Interval]:
 def rho_by_layer(lines: Sequence[Line]) -> np.ndarray:
     """Spearman's rho between in-box attention and IoU; NaN where either is constant."""
     ious = np.array([line["iou"] for line in lines], np.float64)
-    return spearman_rho(torch.from_numpy(_attention(lines).T), torch.from_numpy(ious)).numpy()
+    ranks = np.array([_centred_ranks(each) for each in (*_attention(lines).T, ious)])
+    with np.errstate(invalid="ignore"):
+        ranks /= np.linalg.norm(ranks, axis=1, keepdims=True)
+    return np.asarray(ranks[:-1] @ ranks[-1])
+
+
+def _centred_ranks(values: np.ndarray) -> np.ndarray:
+    """Ties share a rank. Importing torch or scipy for this would double the report's time."""
+    _, places, ties = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(ties) - ties / 2)[places] - len(values) / 2)
 
 
 def attention_histogram(lines: Sequence[Line]) -> np.ndarray:

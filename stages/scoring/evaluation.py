@@ -4,7 +4,7 @@ import json
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from model.prediction.grounder import Grounder
 from model.preprocessing import truncation_note
@@ -25,13 +25,19 @@ from stages.scoring.text_blind import text_blind_box
 from stages.settings.full import Settings
 
 
+class Evaluated(NamedTuple):
+    metrics: Scores
+    predictions: dict[str, list[Line]]  # by split, and by the place of each split's probes
+    grounder: Grounder
+
+
 def evaluate(
     model: str | Path,
     shards: Mix,
     settings: Settings,
     as_json: bool = False,
     trust_remote_code: bool = False,
-) -> tuple[Scores, dict[str, list[Line]]] | None:
+) -> Evaluated | None:
     """Print the scores. The main process returns them, with each split's predictions."""
     chosen = settings.evaluate
     with accelerated(chosen.precision) as (accelerator, precision):
@@ -71,7 +77,8 @@ def evaluate(
     if cut := sum(scores.get("truncated", 0) for scores in metrics.values()):
         print(truncation_note(cut, "held-out", grounder.host.config), file=sys.stderr)
     probes = {f"{PROBES}/{split}": each.probes for split, each in results.items() if each.probes}
-    return metrics, {split: each.lines for split, each in results.items()} | probes
+    lines = {split: each.lines for split, each in results.items()}
+    return Evaluated(metrics, lines | probes, grounder)
 
 
 def _further_metrics(predicted: Predicted, source: dict[str, Any]) -> dict[str, Any]:

@@ -5,12 +5,12 @@ from numpy.typing import ArrayLike
 
 
 def box_area(xyxy: np.ndarray) -> np.ndarray:
-    return np.clip(xyxy[..., 2:] - xyxy[..., :2], 0, None).prod(axis=-1)
+    return _area(xyxy[..., :2], xyxy[..., 2:])
 
 
 def shared_area(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     low = np.maximum(first[..., :2], second[..., :2])
-    return np.clip(np.minimum(first[..., 2:], second[..., 2:]) - low, 0, None).prod(axis=-1)
+    return _area(low, np.minimum(first[..., 2:], second[..., 2:]))
 
 
 def box_iou(first: ArrayLike, second: ArrayLike) -> np.ndarray:
@@ -21,7 +21,7 @@ def box_iou(first: ArrayLike, second: ArrayLike) -> np.ndarray:
 def generalised_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     shared, union = _shared_and_union(first, second)
     low = np.minimum(first[..., :2], second[..., :2])
-    hull = (np.maximum(first[..., 2:], second[..., 2:]) - low).prod(axis=-1)
+    hull = _area(low, np.maximum(first[..., 2:], second[..., 2:]))
     return shared / union - (hull - union) / hull
 
 
@@ -29,3 +29,8 @@ def _shared_and_union(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, 
     first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
     shared = shared_area(first, second)
     return shared, box_area(first) + box_area(second) - shared
+
+
+def _area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    sides = np.maximum(high - low, 0)
+    return np.asarray(sides[..., 0] * sides[..., 1])

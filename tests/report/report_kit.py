@@ -5,9 +5,11 @@ import shutil
 
 import numpy as np
 
+from model.prediction.grounder import Grounder
 from pipeline.shards.mix import Mix
-from stages.common.paths import PREDICTIONS, TRAINING_PREDICTIONS
+from stages.common.paths import EXAMPLES, MODEL, PREDICTIONS, TRAINING_PREDICTIONS
 from stages.reporting.build import build_report
+from stages.scoring.explaining import explain_examples
 from stages.scoring.metrics import split_metrics
 from stages.settings.full import Evaluate
 
@@ -17,6 +19,8 @@ AS_TRAINED = Evaluate(precision="auto", image_size=None, r=None)
 def copy_results(trained, folder):
     for part in ("data/shards", "results"):
         shutil.copytree(trained / part, folder / part, copy_function=shutil.copyfile)
+    (folder / EXAMPLES).parent.mkdir()
+    shutil.copyfile(trained / EXAMPLES, folder / EXAMPLES)
     return folder
 
 
@@ -28,4 +32,6 @@ def report_on(folder, splits, excluded=0, training=()):
     files = {PREDICTIONS / f"{name}.jsonl": lines for name, lines in splits.items()}
     for path, lines in (files | {TRAINING_PREDICTIONS: training}).items():
         (folder / path).write_text("".join(json.dumps(line) + "\n" for line in lines))
-    return build_report(folder, Mix(folder / "data/shards"), AS_TRAINED)
+    shards, grounder = Mix(folder / "data/shards"), Grounder.from_pretrained(folder / MODEL)
+    explain_examples(grounder, shards, splits).write(folder / EXAMPLES)
+    return build_report(folder, shards, AS_TRAINED)

@@ -15,10 +15,11 @@ from workspaces import read_json, read_lines
 from model.explain import Explanation, MergeMaps, explain
 from pipeline.shards.mix import Mix
 from stages.common.errors import UsageError
-from stages.reporting import charts, drawing, examples, gallery, thumbnails
+from stages.reporting import charts, drawing, gallery, thumbnails
 from stages.reporting.build import build_report
 from stages.reporting.maps import Case
 from stages.reporting.results import read_results
+from stages.scoring import explaining
 
 CHARTS = {"accuracy", "rho", "attention-histogram", "attention-by-box-ratio"}
 TRAINING = {"training-accuracy", "training-loss"}
@@ -96,7 +97,7 @@ def test_a_model_without_merges_or_weights_has_fewer_figures(
             for each in explain(*arguments)
         ]
 
-    monkeypatch.setattr(examples, "explain", plainer)
+    monkeypatch.setattr(explaining, "explain", plainer)
     one_layer = [line | {"attention_in_box": line["attention_in_box"][:1]} for line in lines]
     assert figures(report_on(folder, {"demo-test": one_layer})) == {
         *CHARTS,

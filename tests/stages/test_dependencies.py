@@ -98,13 +98,14 @@ def test_each_setting_reruns_only_what_it_must(workspace):
 
     (workspace / "model/hosts/__pycache__").mkdir(exist_ok=True)
     (workspace / "model/hosts/__pycache__/new.pyc").touch()
-    for figure in ("model/explain.py", "stages/reporting/charts.py"):
-        with (workspace / figure).open("a") as file:
+    for edited, reruns in {
+        "stages/reporting/charts.py": set(),
+        "model/explain.py": {"evaluate"},
+        "model/objective.py": {"train", "evaluate"},
+    }.items():
+        with (workspace / edited).open("a") as file:
             file.write("\n")
-    assert stale() == set()
-    with (workspace / "model/objective.py").open("a") as file:
-        file.write("\n")
-    assert stale() == {"train", "evaluate"}
+        assert stale() == reruns
 
 
 @pytest.mark.parametrize("package", ["model", "pipeline"])
@@ -122,6 +123,7 @@ def test_the_packages_depend_one_way_and_import_themselves_relatively(package):
     ("statement", "unwanted"),
     [
         ("from tobvg.pipeline import open_shards", {"transformers", "dvc"}),
+        (f"import sys; sys.path.append({str(ROOT)!r}); import stages.report", {"torch"}),
         ("from tobvg.model import Grounder", {"webdataset", "albumentations", "dvc"}),
     ],
 )

@@ -10,8 +10,8 @@ from accelerate import Accelerator
 from model.prediction.grounder import Grounder
 from pipeline.shards.mix import Mix
 from pipeline.shards.stream import open_samples
-from stages.reporting import examples
-from stages.reporting.results import Photos
+from stages.scoring.examples import read_examples
+from stages.scoring.explaining import explain_examples
 from stages.scoring.predicting import Predictor, predict_split
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -19,7 +19,7 @@ SHARDS = FIXTURES / "shards-format-2"
 
 
 @pytest.mark.slow
-def test_lines_are_in_the_originals_pixels_and_maps_in_the_stored(monkeypatch):
+def test_lines_are_in_the_originals_pixels_and_maps_in_the_stored(tmp_path):
     grounder = Grounder.from_pretrained(FIXTURES / "format-1/models/tob", device="cpu")
     found = predict_split(Predictor(grounder), Mix(SHARDS), "custom-val", Accelerator(cpu=True))
     lines, left_out = found.lines, found.excluded
@@ -33,10 +33,9 @@ def test_lines_are_in_the_originals_pixels_and_maps_in_the_stored(monkeypatch):
         assert line["true_xyxy"] == truths[line["text"].split()[0]]
         assert line["image_size"] == [97, 160]
 
-    drawn = []
-    monkeypatch.setattr(examples, "_figure", lambda *arguments: drawn.extend(arguments[3]))
-    examples.map_figures(grounder, Photos(SHARDS, ["custom-val"]), lines)
+    explain_examples(grounder, Mix(SHARDS), {"custom-val": lines}).write(tmp_path / "kept.npz")
+    drawn = read_examples(tmp_path / "kept.npz").singles
     boxes = {ref["sentences"][0]["text"]: ref["bbox_xyxy"] for ref in sample["refs"]}
-    assert drawn
+    assert drawn and drawn[0].jpeg == jpeg
     for case in drawn:
         assert case.true_xyxy == pytest.approx(boxes[case.explanation.text])

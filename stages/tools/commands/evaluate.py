@@ -44,4 +44,4 @@ def run(arguments: Namespace) -> None:
     )
     if scored and arguments.out:
         with new_folder(arguments.out) as folder:
-            write_results(folder, *scored)
+            write_results(folder, scored.metrics, scored.predictions)

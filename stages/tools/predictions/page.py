@@ -7,10 +7,11 @@ from stages.reporting import charts
 from stages.reporting.breakdown import breakdowns, target_thickness
 from stages.reporting.gallery import gallery_data
 from stages.reporting.page import render_page
-from stages.reporting.results import Photos, Split
+from stages.reporting.results import Split
 from stages.reporting.statistics import intervals
 from stages.scoring.lines import Line
 from stages.scoring.metrics import Scores
+from stages.scoring.photos import Photos
 
 
 def render_answers(
