@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stages.reporting import statistics
-from stages.reporting.examples import choose_examples, choose_pair
+from stages.scoring.explaining import choose_examples, choose_pair
 
 SMALL, LARGE = [0, 0, 10, 10], [20, 20, 400, 400]
 

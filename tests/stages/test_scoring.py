@@ -118,7 +118,7 @@ def score(workspace, trained, capsys):
         path.write_text(json.dumps(manifest))
         try:
             scored = evaluate(trained / "results/model", Mix(path.parent), load_settings())
-            write_results(workspace / "scores", *scored)
+            write_results(workspace / "scores", scored.metrics, scored.predictions)
         finally:
             AcceleratorState._reset_state(reset_partial_state=True)
         return read_json("scores/metrics.json"), capsys.readouterr().out
