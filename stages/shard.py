@@ -11,6 +11,7 @@ from stages.common import paths
 from stages.common.building import run_building_stage
 from stages.common.data_settings import UNSET_PROBABILITY, load_data_settings
 from stages.common.data_workers import load_workers
+from stages.common.shards import open_mix
 
 
 def main() -> None:
@@ -39,5 +40,12 @@ def main() -> None:
         print(f"{split}: {describe_counts(entry)}")
 
 
+def count_ready_shards() -> None:
+    mix = open_mix(load_data_settings().data)
+    dropped = sum(each.source.get("dropped", {}).get("photos", 0) for each in mix.sets)
+    source = {"dropped": {"photos": dropped + len(mix.dropped)}}
+    write_counts(paths.DATA_COUNTS, mix.manifest | {"source": source})
+
+
 if __name__ == "__main__":
-    run_building_stage(main, paths.SHARDS)
+    run_building_stage(main, paths.SHARDS, instead=count_ready_shards)

@@ -7,13 +7,20 @@ from pathlib import Path
 from stages.common.data_settings import load_data_settings
 from stages.common.errors import run_stage
 
+NOTHING_TO_BUILD = "There is nothing to build, because data.source is shards."
 
-def run_building_stage(main: Callable[[], None], output: Path) -> None:
+
+def run_building_stage(
+    main: Callable[[], None], output: Path, instead: Callable[[], None] = lambda: None
+) -> None:
     @wraps(main)
     def build() -> None:
         if load_data_settings().data.brings_shards:
-            output.mkdir(parents=True, exist_ok=True)  # DVC wants every output to exist.
-            print("There is nothing to build, because data.source is shards.")
+            output.mkdir(parents=True, exist_ok=True)
+            if not any(output.iterdir()):  # DVC wants every output to hold a file.
+                (output / "unused.txt").write_text(NOTHING_TO_BUILD + "\n")
+            instead()
+            print(NOTHING_TO_BUILD)
         else:
             main()
 

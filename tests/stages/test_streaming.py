@@ -11,7 +11,6 @@ from workspaces import call, commit, configure, read_json
 
 from pipeline.augment.views import Recipe
 from pipeline.common.errors import DataError
-from pipeline.shards import plan
 from pipeline.shards.build import build_shards
 from stages import check_model
 from stages.cli import main
@@ -22,12 +21,11 @@ FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1/shards"
 
 
 @pytest.fixture
-def server(trained, tmp_path, monkeypatch):
-    """The demo's pictures, in a dozen shards a view."""
-    monkeypatch.setattr(plan, "PICTURES_PER_SHARD", 2)
-    inputs, recipe = trained / ".derived", Recipe(crop=0.5, flip=0.5, jitter=0, blur=0)
-    out = tmp_path / "served"
-    build_shards(inputs / "index", inputs / "photos", out, recipe=recipe, views=1, seed=0)
+def server(trained, tmp_path):
+    """The demo's pictures, in over a dozen shards a view."""
+    inputs, out = [trained / ".derived" / name for name in ("index", "photos")], tmp_path / "served"
+    recipe = Recipe(crop=0.5, flip=0.5, jitter=0, blur=0)
+    build_shards(*inputs, out, recipe=recipe, views=1, seed=0, max_megapixels=0.2)
     with serving(out) as server:
         server.folder = out
         yield server
@@ -121,7 +119,7 @@ def test_dvc_keeps_the_shards_and_follows_their_manifest(workspace, server):
     commit(workspace)
     with (server.folder / "manifest.json").open("a") as file:
         file.write("\n")
-    assert repro() == ["check_data", "check_model", "train"]
+    assert sorted(repro()) == ["check_data", "check_model", "shard", "train"]
 
     configure(workspace, f"data.shards={server.folder}")
     call(workspace, "dvc", "repro", "check_data")

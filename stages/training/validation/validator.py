@@ -56,14 +56,19 @@ class Validator:
         calibration = (
             calibrate_classes(found, host.class_names) if host.class_names else calibrate(found)
         )
-        # Which objects are matches, and so the box around them, follows from the calibration.
+        source = self.mix.source
+        # Which objects match, and so a class's box and AP, follows from the calibration.
+        again = host.class_names or source.get("exhaustive")
         lines = {
-            split: [predictor.answered(*pair, calibration) for pair in each.found]
+            split: [
+                predictor.answered(line, finding, calibration) if again else line
+                for line, finding in each.found
+            ]
             for split, each in splits.items()
         }
         scores = {split: score for split in lines if (score := _accuracy(lines[split])) is not None}
         deciding = [line for split in self.select_on for line in lines[split]]
-        if (source := self.mix.source).get("exhaustive"):
+        if source.get("exhaustive"):
             ap = class_metrics(deciding, source["classes"]).get("ap")
             return Validated(scores, ap, calibration, ap)
         return Validated(scores, _accuracy(deciding), calibration)
