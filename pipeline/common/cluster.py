@@ -56,7 +56,8 @@ def open_cluster(address: str) -> Iterator[tuple[Executor, Callable[[], int]]]:
 class _WithOurCode(Executor):
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
-        code = b"".join(file.read_bytes() for file in sorted(FOLDER.rglob("*.py")))
+        # The folder counts too, because that of an earlier experiment is gone.
+        code = bytes(FOLDER) + b"".join(file.read_bytes() for file in sorted(FOLDER.rglob("*.py")))
         name, start = f"pipeline_{hashlib.sha256(code).hexdigest()[:16]}", FOLDER / "__init__.py"
 
         # Nested, so that Dask sends its code and not its name.

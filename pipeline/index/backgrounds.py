@@ -1,7 +1,7 @@
 """Turn each picture that the labels mark as showing nothing into an absence of every class."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 
 from .pictures import Picture
 from .rows import RESERVED, BadRow, Row
@@ -43,8 +43,15 @@ def with_absences(
         + (f", in turn, to keep within {MOST_ABSENCES:,}." if each < len(classes) else ".")
     )
     names = cycle(sorted(classes))
-    return others + [
-        row._replace(text=name, category=name, background=None)
+    absences = {
+        id(row): [
+            row._replace(text=name, category=name, background=None) for name in islice(names, each)
+        ]
         for row in empty.values()
-        for name in islice(names, each)
-    ]
+    }
+    # In their marks' places, so that pictures which are added later are still the last ones.
+    kept = (
+        [row] if isinstance(row, BadRow) or row.background is None else absences.pop(id(row), [])
+        for row in rows
+    )
+    return list(chain.from_iterable(kept))

@@ -2,7 +2,7 @@
 
 A shard should be a random draw, whatever the order of the labels, and appending should change few
 shards. But where a hash alone places the pictures, 1% more of them reach every shard. So the last
-tenth or so of the labels wait in shards of their own. Each time the set grows by 1.25%, one of 16
+tenth or so of a split waits in shards of their own. Each time the set grows by 1.25%, one of 16
 lanes of hashes takes in its waiting pictures, which changes only that lane's shards.
 """
 
@@ -55,7 +55,7 @@ def plan_shards(
         rows = np.flatnonzero(pc.equal(index["split"], split).to_numpy())
         rows = rows[np.argsort(image_ids[rows], kind="stable")]
         ids, starts, counts = np.unique(image_ids[rows], return_index=True, return_counts=True)
-        keys = _keys(ids, positions[rows[starts]], len(order))
+        keys = _keys(ids, positions[rows[starts]].argsort().argsort())
         parts = _halved(np.arange(len(ids)), keys, loads[rows[starts]], round(max_megapixels * 1e6))
         for number, pictures in sorted(parts, key=lambda part: part[0]):
             own = [rows[starts[each] : starts[each] + counts[each]] for each in pictures]
@@ -63,12 +63,12 @@ def plan_shards(
     return plans
 
 
-def _keys(image_ids: np.ndarray, positions: np.ndarray, total: int) -> np.ndarray:
+def _keys(image_ids: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Each picture's hash, over a lowest bit that says whether it is waiting."""
     digests = (hashlib.sha256(b"shard %d" % each).digest() for each in image_ids.tolist())
     hashes = np.array([int.from_bytes(digest[:7]) for digest in digests])
     taken_in, size, step = np.zeros(LANES, int), 1, 0
-    while size <= total:
+    while size <= len(image_ids):
         taken_in[step % LANES] = size
         size, step = size + size // GROWTH_PER_LANE + 1, step + 1
     return np.asarray(hashes << 1 | (positions >= taken_in[hashes % LANES]))

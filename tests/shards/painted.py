@@ -122,7 +122,7 @@ def paint_matches():
 
 
 def build(data, out, monkeypatch, *, recipe=RECIPE, views=2, seed=0, workers=1, max_side=None):
-    """Shards of at most 13 pictures, so that a view has three."""
+    """Shards of at most 10 pictures, so that a view has three."""
     return build_shards(
         data / "index",
         data / "photos",
@@ -131,7 +131,7 @@ def build(data, out, monkeypatch, *, recipe=RECIPE, views=2, seed=0, workers=1, 
         views=views,
         seed=seed,
         max_side=max_side,
-        max_megapixels=1.3,
+        max_megapixels=1,
         workers=Workers(processes=workers),
     )
 

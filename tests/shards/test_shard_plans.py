@@ -38,6 +38,15 @@ def test_one_per_cent_more_leaves_most_shards_as_they_are(count):
     assert sum(map(len, after - before)) < 0.25 * count
 
 
+def test_it_is_the_order_within_a_split_that_counts():
+    ids = pa.array(range(8000))
+    table = {"image_id": ids, "split": ["train"] * 6000 + ["val"] * 2000}
+    plans = plan_shards(
+        pa.table(table | dict.fromkeys(("width", "height"), [9] * 8000)), ids, None, 10
+    )
+    assert {(p.number, *p.rows.tolist()) for p in plans if p.split == "train"} == plan(range(6000))
+
+
 def test_one_picture_less_changes_hardly_a_shard():
     before = plan(range(6000))
     for gone in (0, 3000, 5999):

@@ -174,7 +174,7 @@ def train_shards(manifest):
 MANIFEST_FAULTS = {
     "format 3": lambda m: m.update(format=3),
     "splits: Field required": lambda m: m.pop("splits"),
-    "99 of the 216": lambda m: train_shards(m).pop(0),
+    "144 of the 216": lambda m: train_shards(m).pop(0),
     "twice": lambda m: train_shards(m).__setitem__(0, train_shards(m)[1]),
     "leaves the manifest's folder": lambda m: train_shards(m)[0].update(path="../x.tar"),
     "manifest says 9": lambda m: train_shards(m)[0].update(samples=9),

@@ -10,6 +10,7 @@ from source_kit import (
     coco_name,
     contents,
     encode,
+    make_index,
     official_files,
     photo,
     source_of,
@@ -23,6 +24,7 @@ from pipeline.index import look_alikes, measures
 from pipeline.index.build import build_index
 from pipeline.index.table import read_table
 from pipeline.photos.build import build_photos
+from pipeline.photos.wanted import read_wanted
 from pipeline.sources.common.source import build_refs
 from pipeline.sources.formats import coco
 from pipeline.sources.labels import documents, json_stream
@@ -122,6 +124,14 @@ def test_a_change_decodes_only_new_pictures_and_moves_no_other_row(decoded, tmp_
     ]
     run_stages(tmp_path / "scratch", source, None)
     assert contents(tmp_path / "work") == contents(tmp_path / "scratch")
+
+
+def test_pictures_keep_the_order_of_their_labels_backgrounds_included(tmp_path):
+    labels = {f"labels/{n}.txt": b"0 0.5 0.5 0.4 0.4" * (n % 2) for n in range(8, 12)}
+    photos = {f"images/{n}.jpg": photo(n) for n in range(8, 12)}
+    write_files(tmp_path / "set", labels | photos | {"classes.txt": b"dog"})
+    make_index(tmp_path, "custom", tmp_path / "set")
+    assert [each.file_name for each in read_wanted(tmp_path / "index")] == list(photos)
 
 
 def test_a_benchmarks_photos_are_fingerprinted_once_and_still_checked(decoded, tmp_path):
