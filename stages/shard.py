@@ -33,7 +33,7 @@ def main() -> None:
         max_side=shards.max_side,
         max_megapixels=shards.max_megapixels,
         workers=load_workers(),
-        prune=paths.real_workspace() == Path.cwd(),  # The runs of a study share their shards.
+        shared=paths.real_workspace() != Path.cwd(),
     )
     write_counts(paths.DATA_COUNTS, manifest)
     for split, entry in manifest["splits"].items():

@@ -12,7 +12,7 @@ from ..common.errors import DataError
 from ..index.table import read_parquet, write_parquet
 
 TABLE = "photos.parquet"
-MEAN_PACK_BYTES = 16 * 2**20
+MEAN_PACK_BYTES = 4 * 2**20
 SCHEMA = pa.schema(
     {"image_id": pa.int64(), "pack": pa.string(), "offset": pa.int64(), "size": pa.int64()}
     | {"sha256": pa.binary(), "fingerprint": pa.string()}

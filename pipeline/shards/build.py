@@ -47,11 +47,11 @@ def build_shards(
     max_side: int | None = None,
     max_megapixels: float = MAX_MEGAPIXELS,
     workers: Workers = LOCAL,
-    prune: bool = True,
+    shared: bool = False,
 ) -> dict[str, Any]:
     """Write the shards, their manifest and their card to `out`, and return the manifest.
 
-    With `prune`, the shards of earlier builds are no longer kept for reuse.
+    `shared` keeps the shards for later builds, where `out` will not last.
     """
     source, index = read_summary(index_folder), read_table(index_folder).combine_chunks()
     pictures = read_pictures(index_folder, ["image_id", "objects"]).combine_chunks()
@@ -65,7 +65,7 @@ def build_shards(
     maker = SampleMaker(recipe, seed, max_side, classes)
     groups = _groups(plans, index, pictures, PhotoStore(images))
     with (
-        open_store(workers.reuse, out, prune) as store,
+        open_store(workers.reuse, out, shared) as store,
         open_memo(workers.reuse, ShardWriter.__module__) as memo,
     ):
         writer = ShardWriter(maker, store, (store, out.absolute()))

@@ -1,9 +1,10 @@
 """The folder in which shards are written, and from which a set is made of hard links.
 
-A killed build continues from it. So does an experiment in a temporary folder, to which DVC's run
-cache restores no persistent output.
+A killed build continues from it. Experiments in temporary folders share their shards through it,
+because DVC's run cache restores no persistent output.
 """
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,8 +14,8 @@ from filelock import FileLock
 
 
 @contextmanager
-def open_store(reuse: Path | None, out: Path, prune: bool) -> Iterator[Path]:
-    """For one build at a time. With `prune`, it keeps only what is in `out` after a success."""
+def open_store(reuse: Path | None, out: Path, shared: bool) -> Iterator[Path]:
+    """For one build at a time. A success empties it, unless its shards are to be `shared`."""
     if reuse is None:
         out.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=out.parent, prefix=".") as folder:
@@ -24,7 +25,5 @@ def open_store(reuse: Path | None, out: Path, prune: bool) -> Iterator[Path]:
     store.mkdir(parents=True, exist_ok=True)
     with FileLock(store.with_suffix(".lock")):
         yield store
-        if prune:
-            for file in store.rglob("*"):
-                if file.is_file() and not (out / file.relative_to(store)).exists():
-                    file.unlink()
+        if not shared:
+            shutil.rmtree(store, ignore_errors=True)

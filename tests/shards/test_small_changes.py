@@ -1,6 +1,5 @@
 """A rebuild does only the work that a change needs, and gives the bytes of a build from nothing."""
 
-import json
 import shutil
 import sys
 from dataclasses import replace
@@ -54,7 +53,6 @@ def test_a_correction_and_an_append_make_only_their_pictures(rebuild, painted_da
     for shard in tmp_path.glob("shards/*/*.tar"):  # as DVC's cache may hold them
         shard.rename(tmp_path / shard.name).chmod(0o444)
         shard.symlink_to(tmp_path / shard.name)
-    shutil.rmtree(tmp_path / "reuse/shards")
     assert rebuild() == ([], set())
     rows, photos = painted_dataset
     rows = [row._replace(text="a brick") if row.image_id == 5 else row for row in rows]
@@ -64,7 +62,7 @@ def test_a_correction_and_an_append_make_only_their_pictures(rebuild, painted_da
     assert rebuild(rows, photos | {40: photos[1]})[0] == [40]
     black = encode(Image.new("RGB", (rows[0].width, rows[0].height)))
     assert rebuild(rows, photos | {40: black})[0] == [40]
-    assert set(contents(tmp_path / "reuse/shards")) < set(contents(tmp_path / "shards"))
+    assert not (tmp_path / "reuse/shards").exists()
 
 
 def test_settings_remake_what_they_change(rebuild):
@@ -109,8 +107,6 @@ def test_a_failed_rebuild_loses_neither_the_shards_nor_its_work(rebuild, painted
     assert rebuild(seed=1)[0] == [25, 26, 27, 28]
 
 
-def test_experiments_in_other_folders_share_their_shards(rebuild, tmp_path):
-    assert len(rebuild(out="first", seed=1, prune=False)[0]) == 28
-    assert rebuild(out="second", prune=False)[0] == []
-    assert rebuild(out="third", seed=1, prune=False)[0] == []
-    assert json.loads((tmp_path / "third/manifest.json").read_text())["recipe"]["seed"] == 1
+def test_experiments_in_other_folders_share_their_shards(rebuild):
+    made = [rebuild(out=f"run-{n}", seed=1 + n % 2, shared=True)[0] for n in range(4)]
+    assert list(map(len, made)) == [28, 28, 0, 0]
