@@ -23,9 +23,6 @@ from .ops.tensors import pad_rows
 Encoded = dict[str, Tensor]  # one picture's text-independent work
 Plans = Mapping[tuple[str, int], Tensor]  # merges to repeat: an assignment by method and layer
 BoxLoss = Callable[[Tensor, Tensor], Tensor]  # cxcywh [S, B, 4] and true xyxy [B, 4] to [B]
-# An object's xyxy, its class, which of the host's ways of reading the picture found it, and the
-# evidence for it: its logit, the best other class's, and the frozen detector's own.
-OBJECT_COLUMNS = (4, 1, 1, 3)
 
 
 @dataclass(frozen=True)
@@ -113,8 +110,8 @@ class HostOutput:
     confidence: Tensor | None = None  # [B], a logit that the answer is right
     matches: Matches | None = None
     untrained_box: Tensor | None = None  # [B, 4] cxcywh, the answer that it gave before training
-    # For each row, its picture's objects [N, OBJECT_COLUMNS], the best of each class first.
-    objects: list[Tensor] | None = None
+    # For each row, its picture's boxes of the classes, with duplicates; see prediction/objects.py.
+    detections: list[Encoded] | None = None
 
 
 class ImageSizeError(ModelError):

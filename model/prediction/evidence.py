@@ -1,7 +1,8 @@
 """The tensors of a host's output that an answer is made from. An exported graph ends with them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,26 +11,24 @@ from ..frames import Frame
 from ..host import HostOutput
 from ..methods.attbalance import attention_log_probabilities
 from .findings import EVIDENCE, Finding, read_finding
+from .objects import distinct_objects
 
 SMALLEST_SHARE = 1e-3
 
 
 @torch.no_grad()
 def read_findings(
-    output: HostOutput, frames: Sequence[Frame], sizes: Sequence[Sequence[int]]
+    output: HostOutput,
+    frames: Sequence[Frame],
+    sizes: Sequence[Sequence[int]],
+    reading: int | None = None,
 ) -> list[Finding]:
     """`frames` and `sizes`, a width and a height, are those of each row's picture."""
-    arrays = {name: each.cpu().double().numpy() for name, each in answer_tensors(output).items()}
-    # The code that a model carries may be from before any host detected classes.
-    tables = vars(output).get("objects") or [None] * len(frames)
+    arrays = _arrays(answer_tensors(output))
+    objects = _objects(output, reading) or [None] * len(frames)
     return [
-        read_finding(
-            {name: each[row] for name, each in arrays.items()},
-            None if table is None else table.cpu().double().numpy(),
-            frame,
-            size,
-        )
-        for row, (table, frame, size) in enumerate(zip(tables, frames, sizes, strict=True))
+        read_finding({name: each[row] for name, each in arrays.items()}, *of_picture)
+        for row, of_picture in enumerate(zip(objects, frames, sizes, strict=True))
     ]
 
 
@@ -44,6 +43,19 @@ def answer_tensors(output: HostOutput) -> dict[str, Tensor]:
     if output.untrained_box is not None:
         tensors["untrained_box"] = output.untrained_box
     return tensors | {EVIDENCE + name: each for name, each in evidence.items()}
+
+
+def _objects(output: HostOutput, reading: int | None) -> list[np.ndarray]:
+    # The code that a model carries may detect no classes, or give their objects ready-made.
+    if not (detections := vars(output).get("detections")):
+        return [each.double().numpy() for each in vars(output).get("objects") or ()]
+    pictures = {id(each): each for each in detections}
+    objects = {key: distinct_objects(_arrays(each), reading) for key, each in pictures.items()}
+    return [objects[id(each)] for each in detections]
+
+
+def _arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: each.cpu().double().numpy() for name, each in tensors.items()}
 
 
 def box_evidence(output: HostOutput) -> dict[str, Tensor]:

@@ -19,7 +19,7 @@ class Candidate(NamedTuple):
 
 
 class Objects(NamedTuple):
-    """A picture's detections of the labels' classes; see `OBJECT_COLUMNS`."""
+    """A picture's detections of the labels' classes; see objects.py."""
 
     xyxy: np.ndarray  # [N, 4], as fractions of the picture
     classes: np.ndarray
@@ -45,7 +45,7 @@ def read_finding(
     frame: Frame,
     size: Sequence[int],
 ) -> Finding:
-    """From one row of `answer_tensors`, and its picture's `HostOutput.objects`, frame and size."""
+    """From one row of `answer_tensors`, and its picture's `distinct_objects`, frame and size."""
 
     def in_pixels(xyxy: np.ndarray) -> list[Box]:
         return list(map(tuple, (frame.to_picture(xyxy) * [*size, *size]).tolist()))

@@ -112,7 +112,8 @@ class Grounder(Answerer):
 
     def _find(self, asked: Iterable[Asked]) -> Iterator[tuple[int, int, Finding]]:
         for answers in self.passes(asked):
-            findings = answers.findings([request.tag[1].size for request, _ in answers.rows])
+            sizes = [request.tag[1].size for request, _ in answers.rows]
+            findings = answers.findings(sizes, self.calibration.classes.reading)
             for (request, phrase), finding in zip(answers.rows, findings, strict=True):
                 yield request.tag[0], phrase, finding
 

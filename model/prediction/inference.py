@@ -37,9 +37,10 @@ class Answers(Generic[Tag]):
     rows: list[tuple[Request[Tag], int]]
     output: HostOutput
 
-    def findings(self, sizes: Sequence[Sequence[int]]) -> list[Finding]:
+    def findings(self, sizes: Sequence[Sequence[int]], reading: int | None = None) -> list[Finding]:
         """In the pixels of pictures with these widths and heights, one for each row."""
-        return read_findings(self.output, [each.picture.frame for each, _ in self.rows], sizes)
+        frames = [each.picture.frame for each, _ in self.rows]
+        return read_findings(self.output, frames, sizes, reading)
 
 
 def answer(

@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 import pytest
-import torch
 
-from model.hosts.small.classes import Candidates
-from model.hosts.small.objects import distinct_objects
 from model.prediction.calibration import Calibration, ClassCalibration
 from model.prediction.findings import Candidate, Finding, Objects
+from model.prediction.objects import DETECTIONS, distinct_objects
 from model.prediction.queries import QueryReader
 from model.prediction.selecting import select
 from stages.scoring.detection import class_metrics
@@ -104,18 +102,14 @@ def test_the_networks_score_never_contradicts_its_matches():
 
 
 def test_a_crowd_is_not_capped_and_its_duplicates_vote():
-    corners = torch.cartesian_prod(torch.arange(12.0), torch.arange(12.0)) / 12
-    cells = torch.cat([corners, corners + 0.06], dim=1)
-    found = Candidates(
-        torch.cat([cells, cells + 0.002]),
-        torch.ones(288, 1),
-        corners,
-        corners[0],
-        torch.zeros(144, 1),
-    )
-    objects, theirs = distinct_objects(found).split(144)
-    assert len(theirs) == 144 and (theirs[:, :4] - cells).allclose(torch.tensor(0.002), atol=1e-5)
-    torch.testing.assert_close(objects[:, :4], cells + 0.001, atol=1e-4, rtol=0)
+    corners = np.indices((12, 12)).reshape(2, -1).T / 12
+    cells = np.hstack([corners, corners + 0.06])
+    arrays = np.vstack([cells, cells + 0.002]), np.ones((288, 1)), np.zeros((144, 1))
+    found = dict(zip(DETECTIONS, arrays, strict=True))
+    objects, theirs = np.split(distinct_objects(found, None), [144])
+    assert theirs[:, :4] == pytest.approx(cells + 0.002)
+    assert objects[:, :4] == pytest.approx(cells + 0.001, abs=1e-4)
+    assert np.array_equal(distinct_objects(found, 1), theirs)
 
 
 def test_average_precision_false_matches_and_counts():

@@ -28,6 +28,7 @@ from ...ops.tensors import pad_rows, standardised, without_autocast
 from ...parts.stream import TokenStream, blurring_modules, check_depth
 from ...parts.text import load_text_encoder
 from ...parts.trunk import Trunk, TrunkHost, build_trunk
+from ...prediction.objects import DETECTIONS
 from ...shared import name_key, name_words
 from ..settings import SmallSettings
 from . import losses
@@ -37,7 +38,6 @@ from .class_loss import picture_loss
 from .classes import Candidates, ClassHead
 from .detector import DetectionHeads, class_logits
 from .layout import WORD_CLASSES, first_preferences, word_classes
-from .objects import distinct_objects
 from .pool import Detections, pool_places
 from .ranker import Pool, Ranker, Words, untrained_logits
 from .refiner import Refiner, jitter
@@ -150,15 +150,15 @@ class Small(TrunkHost):
         return [{k: v[n, :count] for k, v in tensors.items()} for n, count in enumerate(counts)]
 
     def read_picture(self, patches: Patches) -> Encoded:
-        """With a class head, it also holds `Candidates`, each field under `class_NAME`."""
+        """With a class head, it also holds the `DETECTIONS`."""
         (entry,) = self.encode_pictures(patches)
         grid = patches.layout.rows.shape[0], patches.layout.columns.shape[0]
         with without_autocast(patches.pixels.device):
-            found = self.class_head(entry, *grid)._asdict() if self.class_head else {}
-            return self._survey([entry], [grid]) | {f"class_{n}": v for n, v in found.items()}
+            found = _detections(self.class_head(entry, *grid)) if self.class_head else {}
+            return self._survey([entry], [grid]) | found
 
     def read_phrases(self, batch: Batch, picture: Encoded) -> HostOutput:
-        """Its `objects` are left to the caller, as `distinct_objects` of the candidates."""
+        """Its `detections` are left out, since the caller has them in `picture`."""
         with without_autocast(batch.token_ids.device):
             return self._ground(batch, picture, None)
 
@@ -173,8 +173,8 @@ class Small(TrunkHost):
         with without_autocast(batch.token_ids.device):
             grids = [picture.frame.grid(self.patch) for picture in batch.pictures]
             output = self._ground(batch, self._survey(encoded, grids), plans)
-            candidates, objects = self._detect(batch.owners, encoded, grids)
-        return replace(output, candidates=candidates, objects=objects)
+            candidates, detections = self._detect(batch.owners, encoded, grids)
+        return replace(output, candidates=candidates, detections=detections)
 
     def replayed_attention(
         self, batch: Batch, encoded: Sequence[Encoded] | None, replay: Sequence[Merge]
@@ -271,16 +271,17 @@ class Small(TrunkHost):
 
     def _detect(
         self, owners: list[int], encoded: Sequence[Encoded], grids: Sequence[Grid]
-    ) -> tuple[list[Candidates], list[Tensor] | None]:
-        """In training each picture's candidates, and otherwise each row's objects."""
+    ) -> tuple[list[Candidates], list[Encoded] | None]:
+        """In training each picture's candidates, and otherwise each row's detections."""
         if not (head := self.class_head):
             return [], None
         if self.training:
             return [head(entry, *grid) for entry, grid in zip(encoded, grids, strict=True)], None
         for entry, grid in zip(encoded, grids, strict=True):
-            if "objects" not in entry:  # a picture's phrases may come in several batches
-                entry["objects"] = distinct_objects(head(entry, *grid))
-        return [], [encoded[owner]["objects"] for owner in owners]
+            if DETECTIONS[0] not in entry:  # a picture's phrases may come in several batches
+                entry |= _detections(head(entry, *grid))
+        each = [{name: entry[name] for name in DETECTIONS} for entry in encoded]
+        return [], [each[owner] for owner in owners]
 
     def _words(self, batch: Batch, spans: Tensor, real: Tensor) -> tuple[Words, Tensor]:
         """Each word, and the whole phrase [B, T]."""
@@ -344,6 +345,10 @@ class Small(TrunkHost):
             "presence": losses.binary_loss(route.present, count > 0),
             "regressed_members": losses.member_loss(output.shortlist, *truth),
         }
+
+
+def _detections(found: Candidates) -> Encoded:
+    return dict(zip(DETECTIONS, (found.xyxy, found.logits, found.opinion), strict=True))
 
 
 def _frozen_trunk(config: SmallSettings, encoders: Encoders) -> Trunk:
