@@ -27,7 +27,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
         ) from None
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
     """A library's reason, without the pages of advice that follow it."""
     return str(error).strip().partition("\n")[0]
 

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from model.errors import ModelError
 from stages.common.errors import UsageError
 from stages.common.paths import MODEL
 
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from model.prediction.grounder import Grounder
 
 MEMORY_ADVICE = "Close other programs on the device, or pass --device cpu."
+OWN_WORKSPACE = "Run this command in the workspace that trained it."
 
 
 def add_model_options(parser: ArgumentParser, *, runs: bool = True) -> None:
@@ -21,7 +23,7 @@ def add_model_options(parser: ArgumentParser, *, runs: bool = True) -> None:
         help="a folder, a hub name or `untrained` (default: %(default)s)",
     )
     if not runs:
-        parser.set_defaults(device="cpu", trust_remote_code=False)
+        parser.set_defaults(device="cpu", trust_remote_code=None)
         return
     parser.add_argument(
         "--trust-remote-code", action="store_true", help="run the code that the model carries"
@@ -36,7 +38,14 @@ def load_model(arguments: Namespace) -> "Grounder":
             "which needs no labels"
         )
     from model.prediction.grounder import Grounder
+    from model.storage.saved_code import HOW_TO_RUN
 
-    return Grounder.from_pretrained(
-        arguments.model, device=arguments.device, trust_remote_code=arguments.trust_remote_code
-    )
+    trusts = arguments.trust_remote_code
+    try:
+        return Grounder.from_pretrained(
+            arguments.model, device=arguments.device, trust_remote_code=bool(trusts)
+        )
+    except ModelError as error:
+        if trusts is None:  # the command has no such option
+            raise ModelError(str(error).replace(HOW_TO_RUN, OWN_WORKSPACE)) from None
+        raise

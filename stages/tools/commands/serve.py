@@ -1,5 +1,6 @@
 """`tobvg serve`."""
 
+import os
 import socket
 from argparse import ArgumentParser, Namespace
 from ipaddress import ip_address
@@ -31,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # for a model that is fetched from the hub
     host, is_ipv6 = arguments.host, ":" in arguments.host
     try:  # first, so that a taken port is known before the model has loaded
         family = socket.AF_INET6 if is_ipv6 else socket.AF_INET

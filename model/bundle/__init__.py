@@ -1,0 +1,1 @@
+"""Runs an exported model without torch. A bundle holds a copy, with all that it imports."""
