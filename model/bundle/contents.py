@@ -31,14 +31,10 @@ class Description(BaseModel):
 def picture_inputs(rgb: np.ndarray, about: Description) -> tuple[Frame, dict[str, np.ndarray]]:
     """The phrase graph takes these too, and what the picture graph makes of them."""
     frame = fit_frame(about.model, about.patch, rgb.shape[1], rgb.shape[0])
-    return frame, frame_inputs(resize(rgb, frame), frame, about)
-
-
-def frame_inputs(resized: np.ndarray, frame: Frame, about: Description) -> dict[str, np.ndarray]:
     layout = lay_out(about.model, about.patch, [frame])
     arrays = {name: each for name, each in layout._asdict().items() if isinstance(each, np.ndarray)}
     arrays |= {f"filled{n}": each for n, each in enumerate(layout.filled)}
-    return {PIXELS: cut_patches([resized], [frame], about.patch), **arrays}
+    return frame, {PIXELS: cut_patches([resize(rgb, frame)], [frame], about.patch), **arrays}
 
 
 def layout_in(inputs: Mapping[str, Array]) -> Layout:

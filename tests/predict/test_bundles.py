@@ -1,6 +1,7 @@
 """`tobvg export-model`, and the bundle on its own."""
 
 import json
+import logging
 import math
 import os
 import re
@@ -145,10 +146,11 @@ def test_the_check_allows_a_pixel_and_a_hundredth_in_every_match(second, passes)
 
 
 @pytest.mark.slow
-def test_small_exports_with_its_classes_for_any_shape(tobvg, class_model):
-    grounder = Grounder.from_pretrained(class_model, device="cpu", image_size=112)
-    grounder.save_pretrained("saved")
-    tobvg("export-model", "--model", "saved", "--out", "out")
+def test_small_exports_with_its_classes_for_any_shape(tobvg, class_model, monkeypatch):
+    # With pytest's handlers, torch would write out every step of the tracing.
+    monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
+    tobvg("export-model", "--model", class_model, "--out", "out")
+    grounder = Grounder.from_pretrained(class_model, device="cpu")
     exported, phrases = OnnxGrounder("out"), ["ship", "the leftmost bridge", "a red thing", "?"]
     for picture in (noise(60, 90), noise(200, 45), noise(3, 700)):
         wanted = grounder.predict(picture, phrases)

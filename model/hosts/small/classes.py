@@ -89,7 +89,7 @@ class ClassHead(nn.Module):
         pixels = pixels.reshape(1, rows * self.patch, -1, 3).permute(0, 3, 1, 2)
         pixels = self.pixels(units.PIXEL(pixels))
         if self.patch != FINER * PIXEL_STRIDE:
-            pixels = functional.adaptive_avg_pool2d(pixels, shape)
+            pixels = _average_pool(pixels, shape)
         grid = grid + pixels
         grid = grid + self.hints(_hints(theirs, centres, cell)).T.view(1, -1, *shape)
         for block in self.blocks:
@@ -137,6 +137,17 @@ class ClassHead(nn.Module):
         centre, size = boxes.xyxy_to_cxcywh(theirs.xyxy).split(2, dim=-1)
         corrected = torch.cat([centre + shift * size, size * growth.exp()], dim=-1)
         return boxes.cxcywh_to_xyxy(corrected), CLASS_GAIN * self.box_classes(states)
+
+
+def _average_pool(grid: Tensor, shape: tuple[int, int]) -> Tensor:
+    """`adaptive_avg_pool2d`, which an export would fix to the shape that it traced."""
+    for new in shape:
+        old = grid.shape[-2]
+        cells, rows = (torch.arange(n, device=grid.device) for n in (new, old))
+        cells = cells.unsqueeze(1)
+        inside = ((rows + 1) * new > cells * old) & (rows * new < (cells + 1) * old)
+        grid = (inside / inside.sum(dim=1, keepdim=True) @ grid).mT
+    return grid
 
 
 def _hints(theirs: Proposals, centres: Tensor, cell: Tensor) -> Tensor:

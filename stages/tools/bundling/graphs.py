@@ -36,18 +36,13 @@ class _Traced(nn.Module):
 
 
 @torch.no_grad()
-def write_graphs(folder: Path, host: Host, picture: Arrays, phrase: Arrays, least: Arrays) -> None:
-    """From the inputs of one picture and one phrase, in which no size that varies may be 1.
-
-    `least` are those of the picture with the fewest patches. To know that there are always more
-    tokens than a host picks from them makes the tracing far quicker.
-    """
+def write_graphs(folder: Path, host: Host, picture: Arrays, phrase: Arrays) -> None:
+    """From the inputs of one picture and one phrase, in which no size that varies may be 1."""
     seen, asked = ({n: torch.from_numpy(a) for n, a in each.items()} for each in (picture, phrase))
-    fewest = {name: each.shape[1] for name, each in least.items() if name not in VARYING_AXES}
-    features = _write(folder / contents.PICTURE_GRAPH, host, _read_picture, seen, fewest)
+    features = _write(folder / contents.PICTURE_GRAPH, host, _read_picture, seen)
     features = {n: each.contiguous() for n, each in features.items() if n not in DETECTIONS}
     del seen[contents.PIXELS]
-    _write(folder / contents.PHRASE_GRAPH, host, _read_phrase, seen | features | asked, fewest)
+    _write(folder / contents.PHRASE_GRAPH, host, _read_phrase, seen | features | asked)
 
 
 def _read_picture(host: Host, inputs: Tensors) -> Tensors:
@@ -60,14 +55,11 @@ def _read_phrase(host: Host, inputs: Tensors) -> Tensors:
     return answer_tensors(host.read_phrases(batch, inputs))
 
 
-def _write(
-    path: Path, host: Host, function: Function, inputs: Tensors, fewest: Mapping[str, int]
-) -> Tensors:
+def _write(path: Path, host: Host, function: Function, inputs: Tensors) -> Tensors:
     outputs = function(host, inputs)
     axes = {name: VARYING_AXES.get(name, 1) for name in inputs}
     shapes = {
-        name: None if axis is None else {axis: torch.export.Dim.AUTO(min=fewest.get(name))}
-        for name, axis in axes.items()
+        name: None if axis is None else {axis: torch.export.Dim.AUTO} for name, axis in axes.items()
     }
     with quietly(), TemporaryDirectory(dir=path.parent) as draft:
         program = torch.export.export(

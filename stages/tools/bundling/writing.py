@@ -1,6 +1,5 @@
 """Fills a bundle's folder."""
 
-import math
 import shutil
 from importlib.metadata import version
 from pathlib import Path
@@ -10,7 +9,6 @@ import numpy as np
 from model.bundle import contents
 from model.bundle.grounder import read_tokenizer
 from model.config import ModelConfig
-from model.frames import fit_frame
 from model.prediction.calibration import CALIBRATION
 from model.prediction.grounder import Grounder
 from model.prediction.tiles import PICTURE_SIDE
@@ -74,16 +72,7 @@ def write_bundle(folder: Path, grounder: Grounder) -> None:
     _write_code(folder)
     _, picture = contents.picture_inputs(np.zeros(TRACED_PICTURE, np.uint8), about)
     phrase = contents.phrase_inputs(read_tokenizer(folder).encode(TRACED_PHRASE))
-    write_graphs(folder, host, picture, phrase, _least_inputs(about))
-
-
-def _least_inputs(about: contents.Description) -> dict[str, np.ndarray]:
-    """Those of the shape of picture that has the fewest patches."""
-    side = about.model.image_size // about.patch
-    sizes = ((round(100 * aspect), 100) for aspect in np.geomspace(1, 2 * side**2, 5000))
-    frames = (fit_frame(about.model, about.patch, *size) for size in sizes)
-    frame = min(frames, key=lambda each: math.prod(each.grid(about.patch)))
-    return contents.frame_inputs(np.zeros((frame.height, frame.width, 3), np.uint8), frame, about)
+    write_graphs(folder, host, picture, phrase)
 
 
 def _write_tokenizer(folder: Path, grounder: Grounder) -> None:
