@@ -25,7 +25,7 @@ def read_findings(
 ) -> list[Finding]:
     """`frames` and `sizes`, a width and a height, are those of each row's picture."""
     arrays = _arrays(answer_tensors(output))
-    objects = _objects(output, reading) or [None] * len(frames)
+    objects: Sequence[np.ndarray | None] = _objects(output, reading) or [None] * len(frames)
     return [
         read_finding({name: each[row] for name, each in arrays.items()}, *of_picture)
         for row, of_picture in enumerate(zip(objects, frames, sizes, strict=True))

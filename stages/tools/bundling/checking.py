@@ -82,7 +82,7 @@ def _difference(ours: Prediction, theirs: Prediction) -> tuple[float, float]:
     if (len(ours.matches), ours.truncated) != (len(theirs.matches), theirs.truncated):
         return np.inf, abs(ours.score - theirs.score)
     first, second = (
-        np.array([(*box.bbox_xyxy, box.score) for box in (each, *each.matches)])
+        np.array([(*each.bbox_xyxy, each.score), *((*m.bbox_xyxy, m.score) for m in each.matches)])
         for each in (ours, theirs)
     )
     # Matches with nearly equal scores may come in either order.

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from onnxscript import opset20 as op
+from onnxscript import opset20
 
 OPSET = 20
+op: Any = opset20  # its annotations admit no Python constants
 
 
 def stable_sort(values: Any, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
