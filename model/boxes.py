@@ -7,8 +7,9 @@ TINY_AREA, TINY_SIDE = 1e-12, 1e-3
 
 
 def cxcywh_to_xyxy(boxes: Tensor) -> Tensor:
-    centre, size = boxes[..., :2], boxes[..., 2:]
-    return torch.cat([centre - size / 2, centre + size / 2], dim=-1)
+    centre, size = boxes.split(2, dim=-1)
+    half = size / 2
+    return torch.cat([centre - half, centre + half], dim=-1)
 
 
 def xyxy_to_cxcywh(boxes: Tensor) -> Tensor:
@@ -41,12 +42,13 @@ def iou(first: Tensor, second: Tensor) -> Tensor:
 
 
 def generalised_iou(first: Tensor, second: Tensor) -> Tensor:
-    shared = intersection(first, second)
-    union = (area(first) + area(second) - shared).clamp_min(TINY_AREA)
-    hull = _span(first[..., :2].minimum(second[..., :2]), first[..., 2:].maximum(second[..., 2:]))
+    (low, high), (other_low, other_high) = first.split(2, dim=-1), second.split(2, dim=-1)
+    shared = _span(low.maximum(other_low), high.minimum(other_high))
+    union = (_span(low, high) + area(second) - shared).clamp_min(TINY_AREA)
+    hull = _span(low.minimum(other_low), high.maximum(other_high))
     return shared / union - 1 + union / hull.clamp_min(TINY_AREA)
 
 
 def _span(low: Tensor, high: Tensor) -> Tensor:
-    size = (high - low).clamp_min(0)
-    return size[..., 0] * size[..., 1]
+    width, height = (high - low).relu().unbind(dim=-1)
+    return width * height

@@ -27,16 +27,16 @@ class Coverage:
 
     @classmethod
     def concatenate(cls, levels: Sequence["Coverage"]) -> "Coverage":
-        tokens, length = [], 0
-        for level in levels:
+        tokens, length = [levels[0].patch_tokens], levels[0].length
+        for level in levels[1:]:
             tokens.append(level.patch_tokens + length)
             length += level.length
         patch_boxes = torch.cat([level.patch_boxes for level in levels], dim=1)
-        return cls(patch_boxes, torch.cat(tokens, dim=1), length)
+        areas = torch.cat([level.patch_area for level in levels], dim=1)
+        return cls(patch_boxes, torch.cat(tokens, dim=1), length, areas)
 
     def merged(self, assignment: Tensor, length: int) -> "Coverage":
-        # Padding may point past the trimmed length; it has no area, so any token will do.
-        tokens = assignment.gather(1, self.patch_tokens).clamp_max(length - 1)
+        tokens = assignment.gather(1, self.patch_tokens)
         return Coverage(self.patch_boxes, tokens, length, self.patch_area)
 
     @property

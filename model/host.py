@@ -131,6 +131,9 @@ class Host(nn.Module, ABC):
     """A grounding network, split where the text first matters."""
 
     class_names: Sequence[Sequence[str]] = ()  # the names of each class that it detects
+    # Whether it reads only tensors of a batch. Code that follows `Batch.owners` or each picture's
+    # frame would be compiled anew for every step.
+    compiles_whole = False
 
     def __init__(self, config: ModelConfig, patch: int) -> None:
         """`patch` is the side of a visual token, in pixels."""

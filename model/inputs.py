@@ -95,9 +95,14 @@ def normalised_canvases(
     pictures: Sequence[Picture], normalisation: Normalisation = IMAGENET
 ) -> list[Tensor]:
     """Each picture as float [3, canvas height, canvas width], with zeros around it."""
-    mean, std = to_device(list(normalisation), pictures[0].pixels.device)[:, :, None, None]
-    scale, shift = 1 / (255 * std), -mean / std
-    return [on_canvas(torch.addcmul(shift, each.pixels, scale), each.frame) for each in pictures]
+    return [on_canvas(normalised(each.pixels, normalisation), each.frame) for each in pictures]
+
+
+def normalised(pixels: Tensor, normalisation: Normalisation) -> Tensor:
+    """From uint8 [..., 3, height, width]."""
+    terms = [(-mean / std, 1 / (255 * std)) for mean, std in zip(*normalisation, strict=True)]
+    shift, scale = to_device(terms, pixels.device).T[:, :, None, None]
+    return torch.addcmul(shift, pixels, scale)
 
 
 def on_canvas(pixels: Tensor, frame: Frame) -> Tensor:

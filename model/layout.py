@@ -47,10 +47,12 @@ def lay_out(config: "ModelConfig", patch: int, frames: Sequence[Frame]) -> Layou
     boxes = np.zeros((len(frames), counts.max(), 4), np.float32)
     for row, frame, count in zip(boxes, frames, counts, strict=True):
         row[:count] = boxes_of_patches(frame, patch)
-    rows, columns = (np.arange(n, dtype=np.float32) + 0.5 for n in grids.max(axis=0))
+    side = config.image_size // patch
+    # For several pictures, at least the full square's: one size less that varies between steps.
+    longest = grids[0] if len(frames) == 1 else grids.max(axis=0).clip(min=side)
+    rows, columns = (np.arange(n, dtype=np.float32) + 0.5 for n in longest)
     margins = np.array([(f.left, f.top, f.left + f.width, f.top + f.height) for f in frames])
-    full_square = (config.image_size // patch) ** 2
-    by_count = {count: list(_quotas(config, count, full_square)) for count in set(counts.tolist())}
+    by_count = {count: list(_quotas(config, count, side**2)) for count in set(counts.tolist())}
     quotas = np.array([by_count[count] for count in counts], np.int64).T.copy()
     left = [counts, *(counts - quotas.cumsum(axis=0))]
     filled = tuple(np.arange(each.max()) < each[:, None] for each in left)

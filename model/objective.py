@@ -72,11 +72,16 @@ class Objective:
 
     def box_loss(self, boxes: Tensor, target_xyxy: Tensor) -> Tensor:
         """The weighted box terms [B], summed over the stages of `boxes` [stages, B, 4]."""
-        weighted = (
-            getattr(self.config, name) * term(boxes, target_xyxy, self.config)
-            for name, term in self.box_terms.items()
-        )
-        return sum(weighted, boxes.new_zeros(boxes.shape[1]))
+        return self._weighted(self._box_terms(boxes, target_xyxy), boxes)
+
+    def _box_terms(self, boxes: Tensor, target_xyxy: Tensor) -> dict[str, Tensor]:
+        return {
+            name: term(boxes, target_xyxy, self.config) for name, term in self.box_terms.items()
+        }
+
+    def _weighted(self, terms: dict[str, Tensor], boxes: Tensor) -> Tensor:
+        weighted = [getattr(self.config, name) * value for name, value in terms.items()]
+        return reduce(torch.add, weighted) if weighted else boxes.new_zeros(boxes.shape[1])
 
     def __call__(
         self,
@@ -97,13 +102,19 @@ class Objective:
         """
         config, count = self.config, len(target_xyxy)
         present = without_absences(output, count)
-        boxes = present.boxes.detach()
         # Hosts and terms take a target for every row. An absence borrows one, and is then cut off.
         absences = output.boxes.shape[1] - count
-        targets = torch.cat([target_xyxy, target_xyxy[:1].expand(absences, 4)])
-        box_loss = host.box_loss(output, targets, self.box_loss)[:count]
-        overlap = iou(cxcywh_to_xyxy(boxes[-1]), target_xyxy)
-        terms = {name: term(boxes, target_xyxy, config) for name, term in self.box_terms.items()}
+        borrowed = target_xyxy[:1].expand(absences, 4)
+        targets = torch.cat([target_xyxy, borrowed]) if absences else target_xyxy
+        own = self._box_terms(output.boxes, targets)
+
+        def loss(boxes: Tensor, target_xyxy: Tensor) -> Tensor:
+            is_own = boxes is output.boxes and target_xyxy is targets
+            return self._weighted(own, boxes) if is_own else self.box_loss(boxes, target_xyxy)
+
+        box_loss = host.box_loss(output, targets, loss)[:count]
+        overlap = iou(cxcywh_to_xyxy(present.boxes[-1].detach()), target_xyxy)
+        terms = {name: value.detach()[:count] for name, value in own.items()}
         terms["box"] = box_loss.detach()
         total, balanced = box_loss.mean(), None
         if balancing and config.attbalance.enabled:

@@ -47,11 +47,16 @@ class Dinov2Trunk(VitTrunk):
         # By order, not by name: these four were renamed between transformers 5.0 and 5.27.
         projections = [part for part in layer.attention.modules() if isinstance(part, nn.Linear)]
         attended, keys = self.self_attention(projections, layer.norm1(tokens), mask)
-        return torch.addcmul(tokens, layer.drop_path(attended), layer.layer_scale1.lambda1), keys
+        return _residual(tokens, layer.drop_path(attended), layer.layer_scale1.lambda1), keys
 
     def mlp(self, layer: Any, tokens: Tensor) -> Tensor:
         update = layer.drop_path(layer.mlp(layer.norm2(tokens)))
-        return torch.addcmul(tokens, update, layer.layer_scale2.lambda1)
+        return _residual(tokens, update, layer.layer_scale2.lambda1)
+
+
+def _residual(tokens: Tensor, update: Tensor, scale: Tensor) -> Tensor:
+    # One operation forward, but its backward pass has twice the products.
+    return tokens + update * scale if update.requires_grad else tokens.addcmul(update, scale)
 
 
 def build(config: ModelConfig, encoders: Encoders) -> Trunk:

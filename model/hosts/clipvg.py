@@ -17,6 +17,8 @@ from ..parts.trunk import TrunkHost, build_trunk
 
 
 class ClipVg(TrunkHost):
+    compiles_whole = True
+
     def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
         encoders.require("text_encoder", "clip", "clip_text_model")
         trunk = build_trunk(config, encoders, ClipTrunk)

@@ -32,11 +32,11 @@ class Tob(LastLayersHost):
         self, batch: Batch, encoded: Sequence[Encoded], plans: Plans | None = None
     ) -> HostOutput:
         text, levels, merges = self.read(batch, encoded, plans)
-        projected = [
-            level.gated(self.visual_projection(self.trunk.normalise(level.patches))) + embedding
-            for level, embedding in zip(levels, self.level_embedding, strict=True)
-        ]
-        visual, words = torch.cat(projected, dim=1), self.text_projection(text)
+        patches = self.trunk.normalise(torch.cat([level.patches for level in levels], dim=1))
+        by_level = self.visual_projection(patches).split([x.coverage.length for x in levels], dim=1)
+        parts = zip(levels, by_level, self.level_embedding.unbind(), strict=True)
+        visual = torch.cat([level.gated(own) + embedding for level, own, embedding in parts], dim=1)
+        words = self.text_projection(text)
         coverage = Coverage.concatenate([level.coverage for level in levels])
         boxes, logits = self.decoder(visual, visual, coverage, words, batch.token_valid)
         return HostOutput(boxes, logits, coverage, merges)

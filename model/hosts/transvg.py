@@ -11,12 +11,14 @@ from ..inputs import Batch
 from ..parts.fusion import RegFusion
 from ..parts.text import load_text_encoder, read_text
 from ..parts.trunk import TrunkHost, build_trunk
+from ..parts.vit import VitTrunk
 
 
 class TransVg(TrunkHost):
     def __init__(self, config: ModelConfig, encoders: Encoders) -> None:
         trunk = build_trunk(config, encoders)
         super().__init__(config, trunk)
+        self.compiles_whole = isinstance(trunk, VitTrunk)  # a ResNet groups the pictures by shape
         self.text_encoder = load_text_encoder(config, encoders)
         text_width = self.text_encoder.config.hidden_size
         trunk.attach([trunk.depth], text_width)

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
 from ..host import HostOutput
-from ..methods.attbalance import AttBalanceLoss, attbalance_loss, mass_in_box, relative_rho
+from ..methods.attbalance import AttBalanceLoss, attbalance_loss
 from .settings import AttBalanceConfig
 
 
@@ -28,11 +27,7 @@ def balance(
         return logits[-config.layers :]
 
     logits = supervised(output.attention_logits)
-    rho = logits.new_ones(len(logits))
-    if config.rho:
-        mass = mass_in_box(logits.detach(), box_mask, valid)
-        rows = gather(torch.cat([mass, iou.unsqueeze(0)]).T)  # [global batch, layers + 1]
-        rho = relative_rho(rows[:, :-1].T, rows[:, -1])
+    rho = None if config.rho else logits.new_ones(len(logits))
     return attbalance_loss(
         logits,
         None if momentum_logits is None else supervised(momentum_logits),
@@ -40,6 +35,7 @@ def balance(
         weight=config.weight,
         rac=config.rac,
         dat=config.dat,
+        gather=gather,
     )
 
 

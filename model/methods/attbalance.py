@@ -1,5 +1,6 @@
 """AttBalance's losses and difficulty weights (Eq. 1 to 5), as functions of tensors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -36,17 +37,23 @@ def attbalance_loss(
     weight: float = 1.0,
     rac: bool = True,
     dat: bool = True,
+    gather: Callable[[Tensor], Tensor] = lambda rows: rows,
 ) -> AttBalanceLoss:
     """Eq. 5: the attention regularisation plus the difficulty-weighted `box_loss`.
 
     `logits` are [layers, B, heads, N], already scaled by 1/sqrt(d_k); `box_mask` [B, N] is each
     token's share inside the box; `valid` [B, N] marks the real tokens; the rest are [B].
     `rho` [layers] comes from the global batch, else from this one; ones switch it off.
+    Or `gather` joins each process's rows [B, layers + 1] into the global batch's.
     `momentum_logits=None` switches MRC off.
     """
     log_attention = attention_log_probabilities(logits, valid)
     mass = _mass(log_attention, box_mask, valid)
-    rho = relative_rho(mass, iou) if rho is None else _centred(rho.detach().to(mass.dtype))
+    if rho is None:
+        ranked = gather(torch.cat([mass, iou.unsqueeze(0)]).detach().T).T
+        rho = relative_rho(ranked[:-1], ranked[-1])
+    else:
+        rho = _centred(rho.detach().to(mass.dtype))
 
     # Eq. 1's two logs are equal, because the mass outside the box is 1 less the mass inside.
     rac_terms = -2 * mass.clamp_min(MASS_FLOOR).log() if rac else torch.zeros_like(mass)
@@ -92,7 +99,7 @@ def relative_rho(mass: Tensor, iou: Tensor) -> Tensor:
 
 
 def _mass(log_attention: Tensor, box_mask: Tensor, valid: Tensor | None) -> Tensor:
-    box_mask = box_mask.detach() if valid is None else box_mask.detach().masked_fill(~valid, 0)
+    box_mask = box_mask.detach() if valid is None else box_mask.detach() * valid
     return (log_attention.exp() * box_mask).sum(dim=-1)
 
 

@@ -44,7 +44,7 @@ def pair_similarity(features: Tensor) -> Tensor:
     with without_autocast(features.device):
         unit = functional.normalize(at_least_fp32(features), dim=-1)
         unit = unit.half() if half else unit
-        return at_least_fp32(dot_products(unit[:, ::2], unit[:, 1::2]))
+        return at_least_fp32(dot_products(*_sets(unit)))
 
 
 def plan_merges(
@@ -114,30 +114,33 @@ def match(
     quotas, length = this
     if weights.shape[1] == 1:
         return torch.zeros_like(weights, dtype=torch.long)
-    of_a, of_b = weights[:, ::2, None].to(scores.dtype), weights[:, None, 1::2].to(scores.dtype)
+    of_a, of_b = _sets(weights.to(scores.dtype))
+    of_a, of_b = of_a.unsqueeze(2), of_b.unsqueeze(1)
     # Eq. 5 less its constant alpha, which changes no ranking.
     if pair_weight == "max":
         scores.mul_(1 - alpha).sub_(of_a.maximum(of_b), alpha=alpha)
     else:
         scores.mul_(1 - alpha).addcmul_(of_a.sqrt(), of_b.sqrt(), value=-alpha)
     if valid is not None:
-        scores.masked_fill_(~valid[:, None, 1::2], -torch.inf)
+        padding_a, padding_b = _sets(~valid)
+        scores.masked_fill_(padding_b.unsqueeze(1), -torch.inf)
     best, partner = scores.max(dim=-1)
     if valid is not None:
-        best = best.masked_fill(~valid[:, ::2], -torch.inf)
+        best = best.masked_fill(padding_a, -torch.inf)
     # The tokens of A with the best partners leave.
     order = best.argsort(dim=-1, descending=True, stable=True)
     by_rank = torch.arange(order.shape[1], device=order.device) >= quotas.unsqueeze(1)
     stays = by_rank.scatter(1, order, by_rank)
-    staying = torch.ones_like(weights, dtype=torch.bool)
     if valid is not None:
         stays = stays | (best == -torch.inf)
-    staying[:, ::2] = stays
+    set_a = torch.arange(0, weights.shape[1], 2, device=order.device).expand_as(order)
+    staying = torch.ones_like(weights, dtype=torch.bool).scatter(1, set_a, stays)
 
     # Number the tokens that stay, and give each that leaves its partner's number.
     staying = staying if valid is None else valid & staying
-    assignment = staying.cumsum(dim=1) - 1
-    assignment[:, ::2] = assignment[:, ::2].where(stays, assignment[:, 1::2].gather(1, partner))
+    numbers = staying.cumsum(dim=1) - 1
+    of_a, of_b = _sets(numbers)
+    assignment = numbers.scatter(1, set_a, of_a.where(stays, of_b.gather(1, partner)))
     if valid is None:
         return assignment
     # Padding takes the places after a row's real tokens.
@@ -149,23 +152,37 @@ def merge_tokens(
     features: Tensor, weights: Tensor, assignment: Tensor, length: int, valid: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Eq. 6 and 7: the plain mean of each group's features, and of its weights."""
-    tallies = torch.stack([weights, torch.ones_like(weights)], dim=-1)
-    total, size = sum_groups(tallies, assignment, length, valid).unbind(dim=-1)
-    size = size.detach().clamp_min(1)
-    merged = sum_groups(features, assignment, length, valid)
-    return merged / size.unsqueeze(-1).to(merged.dtype), total / size
+    valid = torch.ones_like(weights, dtype=torch.bool) if valid is None else valid
+    means = mean_groups(weights.unsqueeze(-1), assignment, length, valid)
+    return mean_groups(features, assignment, length, valid), means.squeeze(-1)
+
+
+def mean_groups(values: Tensor, groups: Tensor, length: int, valid: Tensor | None = None) -> Tensor:
+    """Without `valid`, no group may be empty."""
+    counted = sum_groups(functional.pad(values, (0, 1), value=1), groups, length, valid)
+    sizes = counted[..., -1:].detach()
+    return counted[..., :-1] / (sizes if valid is None else sizes.clamp_min(1))
 
 
 def sum_groups(values: Tensor, groups: Tensor, length: int, valid: Tensor | None = None) -> Tensor:
     """Sum values [B, N, D] into [B, length, D] by their index in `groups` [B, N]."""
     batch, _, width = values.shape
-    rows = groups + torch.arange(batch, device=groups.device).unsqueeze(1) * length
+    rows = groups.add(torch.arange(batch, device=groups.device).unsqueeze(1), alpha=length)
     if valid is not None:
         rows = rows.masked_fill(~valid, batch * length)  # a spare row, dropped below
-    sums = values.new_zeros(batch * length + 1, width)
+    sums = values.new_zeros(batch * length + (valid is not None), width)
     if values.is_cuda and not torch.is_grad_enabled():
         # CUDA's index_add_ adds in no fixed order, and a last bit can change the next merges.
         sums.index_put_((rows.flatten(),), values.flatten(0, 1), accumulate=True)
     else:
         sums.index_add_(0, rows.flatten(), values.flatten(0, 1))
-    return sums[:-1].view(batch, length, width)
+    return (sums if valid is None else sums[:-1]).view(batch, length, width)
+
+
+def _sets(tokens: Tensor) -> list[Tensor]:
+    """The even ones of [B, N, ...], and the odd ones."""
+    if not torch.compiler.is_compiling():
+        return [tokens[:, ::2], tokens[:, 1::2]]
+    # A view's strides would have one graph compiled for odd lengths and another for even ones.
+    places = (torch.arange(start, tokens.shape[1], 2, device=tokens.device) for start in (0, 1))
+    return [tokens.index_select(1, each) for each in places]

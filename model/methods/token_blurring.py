@@ -91,20 +91,23 @@ class TokenBlurring(nn.Module):
         return self.logits(features, text, text_valid).sigmoid()
 
     def logits(self, features: Tensor, text: Tensor, text_valid: Tensor | None = None) -> Tensor:
-        """Eq. 3 before its sigmoid. Text padding is left out."""
+        """Eq. 3 before its sigmoid."""
+        return self.score(features, self.summarise(text, text_valid))
+
+    def summarise(self, text: Tensor, text_valid: Tensor | None = None) -> Tensor:
+        """The scaled vectors [B, 1 or L, T] that stand for each phrase, without its padding."""
         text = self.text_norm(text)
-        words = torch.ones_like(text[..., 0]) if text_valid is None else text_valid
-        padding = ~words.bool().unsqueeze(1)
-        if self.pooling != "max":
-            # Both means commute with the products, which leaves one vector for each phrase.
-            scores = self.word_score(text).mT if self.word_score else torch.zeros_like(padding)
-            shares = scores.to(text.dtype).masked_fill(padding, -torch.inf).softmax(dim=-1)
-            text = shares @ text
-        directions = self.text_projection(text) @ self.visual_projection.weight
+        words = (torch.ones_like(text[..., 0]) if text_valid is None else text_valid).bool()
+        # Both means commute with Eq. 3's products, and the mean never exceeds the maximum.
+        scores = self.word_score(text).mT if self.word_score else text.new_zeros(())
+        mean = scores.where(words.unsqueeze(1), -torch.inf).softmax(dim=-1).to(text.dtype) @ text
+        summary = text.where(words.unsqueeze(-1), mean) if self.pooling == "max" else mean
+        return summary * self.scale
+
+    def score(self, features: Tensor, summary: Tensor) -> Tensor:
+        directions = self.text_projection(summary) @ self.visual_projection.weight
         logits = at_least_fp32(directions @ self.visual_norm(features).mT)
-        if self.pooling == "max":
-            logits = logits.masked_fill(padding.mT, -torch.inf)
-        logits = logits.amax(dim=1) * self.scale
+        logits = logits.amax(dim=1) if self.pooling == "max" else logits.squeeze(1)
         return logits if self.bias is None else logits + self.bias
 
     def apply_gate(self, features: Tensor, weights: Tensor) -> Tensor:

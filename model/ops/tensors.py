@@ -15,16 +15,24 @@ _COMPILING = ContextVar("compiling", default=False)
 
 
 def to_device(values: Any, device: torch.device) -> Tensor:
+    if torch.compiler.is_dynamo_compiling():  # a constant on the CPU would rule out CUDA graphs
+        return torch.as_tensor(values, device=device)
     # CUDA stages the source before it returns. MPS does not, and may read it after it is freed.
     return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
 
 
 def at_least_fp32(values: Tensor) -> Tensor:
-    return values.to(torch.promote_types(values.dtype, torch.float32))
+    return values if values.dtype == torch.float64 else values.float()
 
 
 def standardised(features: Tensor) -> Tensor:
     return nn.functional.layer_norm(features, features.shape[-1:])
+
+
+def drop(values: Tensor, dropout: nn.Dropout) -> Tensor:
+    """`dropout(values)` as one operation, which torch makes it only on a GPU."""
+    is_on = dropout.training and dropout.p
+    return torch.native_dropout(values, dropout.p, True)[0] if is_on else values
 
 
 def pad_rows(rows: Sequence[Tensor]) -> Tensor:
@@ -50,16 +58,10 @@ def maybe_checkpoint(enabled: bool, function: Callable[..., Any], *arguments: An
 
 @contextmanager
 def compiled_layers(enabled: bool) -> Iterator[None]:
-    """Compile the layers that go through `maybe_checkpoint`.
-
-    They hold most of the arithmetic and share a few graphs. The code between them follows
-    each batch's Python lists, and would be compiled anew for every step.
-    """
+    """Compile the layers that go through `maybe_checkpoint`, which share a few graphs."""
     token = _COMPILING.set(enabled)
     try:
-        # One graph for each kind of layer, with and without a mask, gradients and dropout.
-        with torch._dynamo.config.patch(recompile_limit=64) if enabled else nullcontext():
-            yield
+        yield
     finally:
         _COMPILING.reset(token)
 

@@ -1,11 +1,15 @@
 """Multi-head attention, and DETR's encoder layer."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ..config import ModelConfig
-from ..ops.tensors import at_least_fp32
+from ..ops.cpu_linear import linear
+from ..ops.tensors import at_least_fp32, drop
 
 
 def xavier(network: nn.Module) -> None:
@@ -21,6 +25,42 @@ def feedforward(width: int, inner: int, dropout: float = 0.0) -> nn.Sequential:
     return nn.Sequential(
         nn.Linear(width, inner), nn.ReLU(), nn.Dropout(dropout), nn.Linear(inner, width)
     )
+
+
+def by_head(
+    layers: Sequence[Any], tokens: Tensor, heads: int, packed: bool = False
+) -> Sequence[Tensor]:
+    """Each linear layer's output [B, heads, N, K] for the same tokens [B, N, D].
+
+    Attention that is not fused copies each of them, unless they come `packed`.
+    """
+    biases = [layer.bias for layer in layers if layer.bias is not None]
+    is_trained = torch.is_grad_enabled() and layers[0].weight.requires_grad
+    if not is_trained or 0 < len(biases) < len(layers):
+        return [layer(tokens).unflatten(-1, (heads, -1)).transpose(1, 2) for layer in layers]
+    # Joining their weights costs a copy, and spares most of the backward pass's operations.
+    weight = torch.cat([layer.weight for layer in layers])
+    joined = linear(tokens, weight, torch.cat(biases) if biases else None)
+    joined = joined.unflatten(-1, (len(layers), heads, -1))
+    if packed:
+        return joined.permute(2, 0, 3, 1, 4).contiguous().unbind()
+    return [each.transpose(1, 2) for each in joined.unbind(dim=2)]
+
+
+def as_bias(valid: Tensor, like: Tensor) -> Tensor:
+    """A mask [B, 1, 1, N] to add to attention logits, which else each layer would make anew."""
+    return valid.to(like.dtype).log()[:, None, None]
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, dropout: nn.Dropout) -> Tensor:
+    """From [B, heads, N, K] to [B, N, D]."""
+    rate = dropout.p * dropout.training
+    if rate and query.is_cpu:  # torch has no fused kernel for this, and its own way is longer
+        logits = bias.add(query @ key.mT, alpha=query.shape[-1] ** -0.5)
+        mixed = drop(logits.softmax(dim=-1), dropout) @ value
+    else:
+        mixed = functional.scaled_dot_product_attention(query, key, value, bias, rate)
+    return mixed.transpose(1, 2).flatten(2)
 
 
 class Attention(nn.Module):
@@ -66,21 +106,22 @@ class SingleQueryAttention(nn.Module):
     def forward(
         self, query: Tensor, keys: Tensor, values: Tensor, valid: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The result [B, D], and the scaled logits [B, heads, N] before masking."""
-        by_head = (self.heads, -1)
-        query = self.query(query).unflatten(-1, by_head)
-        query = query * query.shape[-1] ** -0.5
-        query = torch.einsum("bhk,hkd->bhd", query, self.key.weight.unflatten(0, by_head))
-        logits = at_least_fp32(query @ keys.mT)
-        probabilities = self.dropout(
-            logits.masked_fill(~valid.unsqueeze(1), -torch.inf).softmax(dim=-1)
-        )
-        mixed = probabilities @ values
-        result = torch.einsum("bhd,hkd->bhk", mixed, self.value.weight.unflatten(0, by_head))
-        result = result + probabilities.sum(dim=-1, keepdim=True) * self.value.bias.unflatten(
-            0, by_head
-        )
-        return self.output(result.flatten(1)), logits
+        """The result [B, D], and the scaled logits [B, heads, N] before masking.
+
+        `valid` [B, N] may also be given as `as_bias` makes it.
+        """
+        mask = as_bias(valid, keys) if valid.dtype == torch.bool else valid
+        split = (self.heads, -1)
+        query = self.query(query).unflatten(-1, split).transpose(0, 1)  # [heads, B, K]
+        query = (query * query.shape[-1] ** -0.5).bmm(self.key.weight.unflatten(0, split))
+        logits = at_least_fp32(query.transpose(0, 1) @ keys.mT)
+        shares = drop((logits + mask.squeeze(1)).softmax(dim=-1), self.dropout)
+        bias = self.value.bias.unflatten(0, (self.heads, 1, -1))
+        if self.training:  # after dropout the shares no longer sum to 1
+            bias = bias * shares.sum(dim=-1).T.unsqueeze(-1)
+        mixed = (shares @ values).transpose(0, 1)
+        result = bias.baddbmm(mixed, self.value.weight.unflatten(0, split).mT)
+        return self.output(result.transpose(0, 1).flatten(1)), logits
 
 
 class DetrLayer(nn.Module):

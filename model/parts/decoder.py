@@ -1,11 +1,14 @@
 """The cascade decoder: one query reads the text, then the picture, stage after stage."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from ..config import ModelConfig
 from ..coverage import Coverage
-from .attention import SingleQueryAttention, feedforward, xavier
+from .attention import SingleQueryAttention, as_bias, attend, by_head, feedforward, xavier
 from .box_head import BoxHead
 from .positions import sine_positions
 
@@ -23,12 +26,14 @@ class Stage(nn.Module):
     def forward(
         self,
         query: Tensor,
-        positions: Tensor,
+        positions: Sequence[Tensor],
         text: tuple[Tensor, Tensor, Tensor],
         picture: tuple[Tensor, Tensor, Tensor],
     ) -> tuple[Tensor, Tensor]:
-        """`text` and `picture` are each (keys, values, valid)."""
-        words = self.text_norm(self.text_attention(query + positions[0], *text)[0])
+        """`text` and `picture` are each keys, values and a mask. The text's are projected."""
+        own = self.text_attention
+        asked = own.query(query + positions[0]).unflatten(-1, (own.heads, 1, -1))
+        words = self.text_norm(own.output(attend(asked, *text, own.dropout).squeeze(1)))
         attended, logits = self.picture_attention(words + positions[1], *picture)
         query = self.picture_norm(query + attended)
         return self.final_norm(query + self.feedforward(query)), logits
@@ -51,13 +56,18 @@ class CascadeDecoder(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Each stage's box [stages, B, 4] and attention logits [stages, B, heads, N]."""
         positions = coverage.average(sine_positions(coverage.patch_boxes, keys.shape[-1]))
-        picture = (keys + positions, values, coverage.valid)
+        picture = (keys + positions, values, as_bias(coverage.valid, keys))
         query = keys.new_zeros(keys.shape[0], keys.shape[-1])
         queries, logits = [], []
-        for stage in self.stages:
-            query, attention_logits = stage(
-                query, self.query_positions, (text, text, text_valid), picture
-            )
+        # The words are few, so every stage's keys and values are projected ahead.
+        readers: list[Any] = [stage.text_attention for stage in self.stages]
+        heads = readers[0].heads
+        text_keys = by_head([each.key for each in readers], text, heads, text.is_cpu)
+        text_values = by_head([each.value for each in readers], text, heads, text.is_cpu)
+        bias = as_bias(text_valid, keys)
+        query_positions = self.query_positions.unsqueeze(1).expand(-1, *query.shape).unbind()
+        for stage, *words in zip(self.stages, text_keys, text_values, strict=True):
+            query, attention_logits = stage(query, query_positions, (*words, bias), picture)
             queries.append(query)
             logits.append(attention_logits)
         attention = torch.stack(logits)

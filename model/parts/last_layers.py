@@ -15,6 +15,8 @@ from .vit import VitTrunk
 
 
 class LastLayersHost(TrunkHost):
+    compiles_whole = True
+
     def __init__(self, config: ModelConfig, encoders: Encoders, layers: int) -> None:
         trunk = build_trunk(config, encoders, VitTrunk)
         super().__init__(config, trunk)

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..inputs import Normalisation, Patches
+from ..inputs import Normalisation, Patches, normalised
 from ..layout import Layout
 from ..ops.cpu_linear import linear
-from ..ops.tensors import to_device, without_autocast
+from ..ops.tensors import without_autocast
 
 
 class Kernel(NamedTuple):
@@ -59,8 +59,7 @@ def patch_cells(layout: Layout) -> Tensor:
 def _normalised(pictures: Patches, normalisation: Normalisation) -> Tensor:
     """[P, N, 3, patch, patch], with zeros around each picture."""
     pixels, layout = pictures.pixels.permute(0, 1, 4, 2, 3).contiguous(), pictures.layout
-    mean, std = to_device(list(normalisation), pixels.device)[:, :, None, None]
-    patches, patch = torch.addcmul(-mean / std, pixels, 1 / (255 * std)), pixels.shape[-1]
+    patches, patch = normalised(pixels, normalisation), pixels.shape[-1]
     if layout.margins is None:
         return patches
     places = patch * patch_cells(layout).flip(-1).unsqueeze(-1)
@@ -72,19 +71,20 @@ def _normalised(pictures: Patches, normalisation: Normalisation) -> Tensor:
 
 def _positions(table: Tensor, layout: Layout, resampling: Resampling) -> Tensor:
     """A square table [side², D], resized to each picture's grid by two small products."""
-    side, (rows, columns) = round(table.shape[0] ** 0.5), layout.grids.to(table.dtype).unbind(dim=1)
-    down = _resize_weights(side, rows, layout.rows, resampling)
-    across = _resize_weights(side, columns, layout.columns, resampling)
+    side, axes = round(table.shape[0] ** 0.5), (layout.rows, layout.columns)
+    lengths, sizes = [axis.shape[0] for axis in axes], layout.grids.to(table.dtype).split(1, dim=1)
+    new = torch.cat([size.expand(-1, n) for size, n in zip(sizes, lengths, strict=True)], dim=1)
+    down, across = _resize_weights(side, new, torch.cat(axes), resampling).split(lengths, dim=1)
     with without_autocast(table.device):
         tall = (down @ table.reshape(side, -1)).unflatten(2, (side, -1))
         resized = across.unsqueeze(1) @ tall
-    pictures = torch.arange(rows.shape[0], device=table.device).unsqueeze(1)
+    pictures = torch.arange(new.shape[0], device=table.device).unsqueeze(1)
     return resized[pictures, *patch_cells(layout).unbind(dim=-1)]
 
 
 def _resize_weights(old: int, new: Tensor, centres: Tensor, resampling: Resampling) -> Tensor:
-    """[P, centres, old]: what `interpolate` applies along an axis, for each `new` length [P]."""
-    step, beyond = (torch.full_like(new, old) / new)[:, None, None], 2 * (not resampling.antialias)
+    """[P, centres, old]: what `interpolate` applies along axes of `new` lengths [P, centres]."""
+    step, beyond = (torch.full_like(new, old) / new).unsqueeze(-1), 2 * (not resampling.antialias)
     taps = torch.arange(-beyond, old + beyond, device=new.device)
     distance = (taps - (centres.unsqueeze(1) * step - 0.5)).abs()
     x = distance / step.clamp_min(1) if resampling.antialias else distance

@@ -7,14 +7,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..coverage import Coverage
+from ..ops.tensors import to_device
 
 TEMPERATURE = 10_000
 
 
 def sine_code(coordinates: Tensor, width: int) -> Tensor:
     """[..., width] for each coordinate, with sine and cosine interleaved."""
-    steps = torch.arange(width // 2, device=coordinates.device, dtype=coordinates.dtype)
-    angles = coordinates.unsqueeze(-1) * TEMPERATURE ** (-steps / (width // 2))
+    frequencies = [TEMPERATURE ** (-step / (width // 2)) for step in range(width // 2)]
+    angles = coordinates.unsqueeze(-1) * to_device(frequencies, coordinates.device)
     return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-2)
 
 

@@ -1,6 +1,6 @@
 """A batch of visual tokens on its way through an encoder, and the merges that shorten it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -12,7 +12,7 @@ from ..coverage import Coverage
 from ..errors import ModelError
 from ..host import Merge, Plans
 from ..layout import Layout
-from ..methods.blurring import Round, match_in_rounds, merge_tokens, sum_groups
+from ..methods.blurring import Round, match_in_rounds, mean_groups, sum_groups
 from ..methods.token_blurring import TokenBlurring
 from .patches import patch_cells
 
@@ -22,6 +22,20 @@ class Blur(Merge):
     """A merge by ToB."""
 
     logits: Tensor  # [B, N before], the weights before their sigmoid, with their gradient
+
+
+def stack_blurs(merges: Sequence[Merge]) -> tuple[Tensor, Coverage] | None:
+    """The logits [B x layers, N] of all ToB's layers, and what those tokens cover."""
+    blurs = [merge for merge in merges if isinstance(merge, Blur)]
+    if not blurs:
+        return None
+    first, lengths = blurs[0].before, [each.before.length for each in blurs]
+    # A later layer has fewer tokens. What follows its logits here covers nothing, as padding does.
+    joined = torch.cat([each.logits for each in (*blurs, blurs[0])], dim=1)
+    rows = [joined.narrow(1, sum(lengths[:n]), first.length) for n in range(len(blurs))]
+    tokens = torch.stack([each.before.patch_tokens for each in blurs], dim=1).flatten(0, 1)
+    patch_boxes = first.patch_boxes.repeat_interleave(len(blurs), dim=0)
+    return torch.stack(rows, dim=1).flatten(0, 1), Coverage(patch_boxes, tokens, first.length)
 
 
 @dataclass(frozen=True)
@@ -48,8 +62,10 @@ class TokenStream:
         self.coverage = Coverage.unmerged(self.by_row(layout.patch_boxes))
         self.device = layout.patch_boxes.device
         self.merges: list[Merge] = []
+        self._quotas = self.by_row(layout.quotas.T)
         self._matchings = 0  # done so far
         self._level: Level | None = None
+        self._text: Tensor | None = None  # which `_summary` is of
 
     def by_row(self, by_picture: Tensor) -> Tensor:
         return by_picture if self._owners is None else by_picture.index_select(0, self._owners)
@@ -59,8 +75,13 @@ class TokenStream:
 
     @property
     def level(self) -> Level:
-        special, patches = self.tokens[:, : self.special], self.tokens[:, self.special :]
-        return self._level or Level(special, patches, None, self.coverage)
+        return self._level or Level(*self.split(), None, self.coverage)
+
+    def split(self, tokens: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The special tokens and the patch tokens."""
+        tokens = self.tokens if tokens is None else tokens
+        special, patches = tokens.split((self.special, tokens.shape[1] - self.special), dim=1)
+        return special, patches
 
     def filled(self, special: int = 0) -> Tensor | None:
         """Which places hold a token, with `special` more in front; None if all do."""
@@ -88,7 +109,6 @@ class TokenStream:
         layer: int,
         plan: Callable[..., Tensor],
         rounds: int = 1,
-        logits: Tensor | None = None,
     ) -> Tensor:
         """Account for the layout's next merge, and return its assignment.
 
@@ -97,18 +117,14 @@ class TokenStream:
         layout, steps = self.layout, range(self._matchings, self._matchings + rounds)
         lengths = [layout.filled[step + 1].shape[1] for step in steps]
         if self.plans is None:
-            quotas = [self.by_row(layout.quotas[step]) for step in steps]
-            assignment = plan(*zip(quotas, lengths, strict=True))
+            assignment = plan(*zip((self._quotas[:, n] for n in steps), lengths, strict=True))
         else:
             assignment = self.plans[method, layer]
         self._matchings += rounds
+        if layout.ragged:  # Padding may point past the end; it has no area, so any token will do.
+            assignment = assignment.clamp_max(lengths[-1] - 1)
         before, self.coverage = self.coverage, self.coverage.merged(assignment, lengths[-1])
-        merge = (method, layer, assignment, before, self.coverage)
-        self.merges.append(
-            Merge(*merge, None)
-            if logits is None
-            else Blur(*merge, logits.detach().sigmoid(), logits)
-        )
+        self.merges.append(Merge(method, layer, assignment, before, self.coverage, None))
         return assignment
 
     def blur(
@@ -121,19 +137,31 @@ class TokenStream:
         prior: Tensor | None = None,
     ) -> None:
         """`prior` [B, N] is added to the logits of Eq. 3."""
-        special, patches, valid = self.level.special, self.level.patches, self.filled()
-        logits = module.logits(patches, text, text_valid)
-        logits = logits if prior is None else logits + prior
-        weights = logits.sigmoid()
+        level, valid = self.level, self.filled()
+        special, patches = level.special, level.patches
+        # Replayed merges need no weights, unless those scale the tokens.
+        is_weighed = self.plans is None or module.scales_tokens
+        if is_weighed:
+            if module.word_score or text is not self._text:  # else every layer's is the same
+                self._text, self._summary = text, module.summarise(text, text_valid)
+            logits = module.score(patches, self._summary)
+            logits = logits if prior is None else logits + prior
+            weights = logits.sigmoid()
 
         def plan(*rounds: Round) -> Tensor:
             return match_in_rounds(
                 patches, weights, rounds, module.alpha, valid, similarity(), module.pair_weight
             )
 
-        assignment = self.record("tob", layer, plan, module.rounds, logits)
-        merged, gate = merge_tokens(patches, weights, assignment, self.coverage.length, valid)
-        level = Level(special, merged, gate if module.scales_tokens else None, self.coverage)
+        groups = self.record("tob", layer, plan, module.rounds), self.coverage.length, valid
+        if is_weighed:
+            merge = self.merges.pop()
+            found = (merge.assignment, merge.before, merge.after, weights.detach(), logits)
+            self.merges.append(Blur("tob", layer, *found))
+        merged, gate = mean_groups(patches, *groups), None
+        if module.scales_tokens:
+            gate = mean_groups(weights.unsqueeze(-1), *groups).squeeze(-1)
+        level = Level(special, merged, gate, self.coverage)
         self.tokens, self._level = torch.cat([special, level.gated(merged)], dim=1), level
 
 

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..config import ModelConfig
-from ..methods.blurring import Round, merge_tokens, sum_groups
+from ..methods.blurring import Round, mean_groups, sum_groups
 from ..methods.rivals import plan_toe, plan_tome
 from ..ops.tensors import maybe_checkpoint
+from .attention import by_head
 from .stream import TokenStream, check_depth
 from .trunk import Trunk
 
@@ -83,7 +84,7 @@ class VitTrunk(Trunk):
 
     def _tome(self, number: int, stream: TokenStream, tokens: Tensor, keys: Tensor) -> Tensor:
         valid, sizes = stream.filled(), stream.sizes()
-        special, patches = tokens[:, : self.special], tokens[:, self.special :]
+        special, patches = stream.split(tokens)
 
         def plan(this: Round) -> Tensor:
             # ToMe counts one [CLS] before the patches, which makes the first patch a B token.
@@ -95,15 +96,14 @@ class VitTrunk(Trunk):
         return torch.cat([special, sums / stream.sizes().clamp_min(1).unsqueeze(-1)], dim=1)
 
     def _toe(self, number: int, stream: TokenStream) -> Tensor:
-        valid, special, patches = stream.filled(), stream.level.special, stream.level.patches
+        valid, (special, patches) = stream.filled(), stream.split()
         counts = patches.shape[1] if valid is None else valid.sum(dim=1)
 
         def plan(this: Round) -> Tensor:
             return plan_toe(patches, counts - this[0], valid)
 
         assignment = stream.record("toe", number, plan)
-        unused_weights = patches[..., 0]
-        merged, _ = merge_tokens(patches, unused_weights, assignment, stream.coverage.length, valid)
+        merged = mean_groups(patches, assignment, stream.coverage.length, valid)
         return torch.cat([special, merged], dim=1)
 
     def self_attention(
@@ -114,9 +114,7 @@ class VitTrunk(Trunk):
         rotate: Callable[[Tensor], Tensor] = lambda heads: heads,
     ) -> tuple[Tensor, Tensor]:
         """`projections` are the query, key, value and output layers; `rotate` is for RoPE."""
-        by_head = (self.vision_encoder.config.num_attention_heads, -1)
-        query, key, value = (
-            p(normed).unflatten(-1, by_head).transpose(1, 2) for p in projections[:3]
-        )
+        heads = self.vision_encoder.config.num_attention_heads
+        query, key, value = by_head(projections[:3], normed, heads)
         attended = functional.scaled_dot_product_attention(rotate(query), rotate(key), value, mask)
         return projections[3](attended.transpose(1, 2).flatten(2)), key

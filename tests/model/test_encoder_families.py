@@ -161,3 +161,17 @@ def test_real_weights_give_the_librarys_tokens(name, paired, saw):
     if paired:
         ids = make_batch(preprocessor, [(8, 8)], [0], ["The Red bus"]).token_ids.tolist()
         assert ids == AutoTokenizer.from_pretrained(name)(["the red bus"]).input_ids
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_bert_is_read_as_transformers_does_with_the_same_dropout(training):
+    host, preprocessor = make_host("tob-narrow")
+    encoder, batch = unsettle(host).train(training).text_encoder, make_batch(preprocessor)
+    found = []
+    for read in (read_text, lambda *_: encoder(batch.token_ids, attention_mask=batch.token_valid)):
+        torch.manual_seed(0)
+        output = read(encoder, batch)
+        first = encoder.encoder.layer[0].attention.self.value.weight
+        gradient = torch.autograd.grad(output[0][..., 0].sum(), first)
+        found.append((output.last_hidden_state, output.pooler_output, gradient))
+    torch.testing.assert_close(*found)

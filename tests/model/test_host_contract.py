@@ -1,6 +1,7 @@
 """What every host must do. Adding a file to model/hosts/ and a NAME-tiny preset tests it."""
 
 import pickle
+from dataclasses import replace
 
 import pytest
 import torch
@@ -22,6 +23,7 @@ from model.components import HOSTS
 from model.encoders import Encoders
 from model.errors import ModelError
 from model.host import build_host, merges_in_box
+from model.hosts.settings import HOST_SETTINGS
 from model.methods.attbalance import attention_log_probabilities
 from model.preprocessing import Preprocessor
 from model.schema import ModelSettings, keys_read_by
@@ -210,6 +212,26 @@ def test_a_step_reads_nothing_back_and_leaves_nothing_on_the_cpu(case):
     targets = TARGETS.to(meta)
     loss = objective(host, output, targets, boxes.area(targets), output.attention_logits).total
     assert loss.device == meta
+
+
+COMPILED_WHOLE = {"tob", "voting", "clipvg", "simvg", "transvg"}  # the last with a ViT
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", HOSTS.names())
+def test_a_host_that_says_so_is_one_graph_with_its_losses_and_reads_no_list(name):
+    vit = {"vision_encoder": "scratch:dinov2-tiny", "tob__layers": [3]} if name == "transvg" else {}
+    host, preprocessor = make_host(f"{name}-tiny", **vit)
+    assert host.compiles_whole == (name in COMPILED_WHOLE) or name not in HOST_SETTINGS
+    if host.compiles_whole:
+        batch, objective = preprocessor.cut(make_batch(preprocessor)), make_objective(layers=1)
+
+        def loss(batch):
+            return objective(host, host(batch), TARGETS, boxes.area(TARGETS)).total
+
+        bare = replace(batch, pictures=replace(batch.pictures, frames=None), owners=None)
+        compiled = torch.compile(loss, fullgraph=True, dynamic=False, backend="eager")
+        torch.testing.assert_close(compiled(bare), loss(batch))
 
 
 OTHER_VALUES = {

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from models import make_batch, make_host, make_objective, settings_for
+from models import make_batch, make_host, make_objective, settings_for, unsettle
 
 from model import TokenBlurring, boxes
 from model.components import HOSTS
@@ -15,6 +15,7 @@ from model.methods.blurring import plan_merges
 from model.methods.relevance import relevance_auc, relevance_loss
 from model.prediction.weight_scores import own_phrase_margins, weights_auc
 from stages.common.errors import UsageError
+from stages.training.metrics import pass_metrics
 
 TARGETS = torch.tensor([[0.3, 0.3, 0.6, 0.7], [0.5, 0.4, 0.6, 0.5]]).repeat(2, 1)
 SUPERVISED = {"tob__gate": "supervised", "loss__relevance": 1.0}
@@ -57,13 +58,29 @@ def test_own_phrase_margins_by_hand():
 def test_the_modules_own_loss_is_the_terms():
     host, preprocessor = make_host(tob__layers=[3], **SUPERVISED)
     module, inputs = host.trunk.blurring["3"], []
-    logits = module.logits
-    module.logits = lambda *given: inputs.append(given) or logits(*given)
-    output = host(make_batch(preprocessor))
+    for norm in (module.text_norm, module.visual_norm):
+        norm.register_forward_pre_hook(lambda _, given: inputs.extend(given))
+    batch = make_batch(preprocessor)
+    output = host(batch)
     term = make_objective(relevance=1.0)(host, output, TARGETS, boxes.area(TARGETS)).terms
-    (tokens, text, words), before = inputs[0], output.merges[0].before
+    (text, tokens), words, before = inputs, batch.token_valid, output.merges[0].before
     own = module.loss(tokens, text, before.box_mask(TARGETS), words, before.valid)
     torch.testing.assert_close(own, term["relevance"])
+
+
+def test_the_stacked_layers_give_each_layers_own_loss_and_gate():
+    host, preprocessor = make_host(tob__layers=[1, 2, 3], **SUPERVISED)
+    output = unsettle(host)(make_batch(preprocessor))
+    loss = make_objective(relevance=1.0)(host, output, TARGETS, boxes.area(TARGETS))
+    figures, layers = dict(zip(*pass_metrics(loss, output, TARGETS), strict=True)), []
+    for merge in output.merges:
+        real = merge.before.valid
+        layers.append(relevance_loss(merge.logits, merge.before.box_mask(TARGETS), real))
+        rows = [weights[own] for weights, own in zip(merge.weights, real, strict=True)]
+        expected = torch.tensor([[row.mean(), row.std(correction=0)] for row in rows]).mean(dim=0)
+        found = [figures[f"gate_{name}/layer{merge.layer}"] for name in ("mean", "spread")]
+        torch.testing.assert_close(torch.stack(found), expected)
+    torch.testing.assert_close(loss.terms["relevance"], torch.stack(layers).mean(dim=0))
 
 
 @pytest.mark.parametrize("name", HOSTS.names())

@@ -46,6 +46,7 @@ class QueryLayer(nn.Module):
 
 class SimVg(Host):
     config: SimVgSettings
+    compiles_whole = True
 
     def __init__(self, config: SimVgSettings, encoders: Encoders) -> None:
         shape = _shape(config)
