@@ -74,7 +74,7 @@ def run_training(
         if accelerator.is_main_process:
             names, history = settings.run.trackers, position.curves
             trackers = Trackers(names, run, training_settings(settings), history)
-            curves = Curves(history, schedule.steps, trackers)
+            curves = Curves(history, trackers)
             stack.callback(curves.close)
         if cache and has_steps:
             _fill_cache(cache, data, position, stop)
