@@ -2,15 +2,16 @@
 
 from contextlib import closing
 
-from torch import Tensor
-
 from stages.training.checkpoints.saver import Saver
 from stages.training.data.batches import Pass
 from stages.training.data.training_set import TrainingSet
 from stages.training.logging.log import Log
+from stages.training.metrics import Metrics
 from stages.training.stepper import Stepper
 from stages.training.stopping import Stopped, StopSignal
 from stages.training.validation.validator import Validator
+
+STEPS_TO_AGREE = 10  # several processes learn only at a read that one of them must stop
 
 
 def train(
@@ -23,16 +24,25 @@ def train(
 ) -> None:
     """Train from the saver's position, which a checkpoint restores, to the last epoch."""
     position, schedule = saver.position, saver.schedule
+    is_alone, unread = stepper.accelerator.num_processes == 1, []
     while position.epoch < schedule.epochs:
         with closing(data.batches(position.epoch, position.step)) as batches:
             for batch in log.timing(batches):
                 step = schedule.step_at(position)
-                found = train_step(stepper, batch, step, schedule.steps)
-                metrics, stopping = stepper.read_back(found, stop.requested)
-                if not stepper.is_finite(metrics):
-                    raise data.not_finite(position.epoch, position.step)
+                unread.append(train_step(stepper, batch, step, schedule.steps))
                 position.step += 1
-                log.add_step(step + 1, metrics, batch)
+                log.count_step(batch, step + 1)
+                # Reading waits for the device, so it is put off. Nothing unread is ever saved.
+                pausing = stop.requested or saver.is_overdue()
+                must_read = pausing if is_alone else len(unread) == STEPS_TO_AGREE
+                if not (must_read or schedule.logs_after(step + 1)):
+                    continue
+                steps, stopping = stepper.read_back(unread, stop.requested)
+                for number, metrics in enumerate(steps, position.step - len(steps)):
+                    if not stepper.is_finite(metrics):
+                        raise data.not_finite(position.epoch, number)
+                unread.clear()
+                log.add_metrics(steps, step + 1)
                 if stopping:
                     raise Stopped
                 saver.save_if_overdue()
@@ -47,11 +57,9 @@ def train(
         saver.end_epoch(validated)
 
 
-def train_step(stepper: Stepper, batch: list[Pass], step: int, total: int) -> dict[str, Tensor]:
+def train_step(stepper: Stepper, batch: list[Pass], step: int, total: int) -> Metrics:
     """One optimiser step on this process's share. The metrics sum to batch means over processes."""
     with stepper.scheduled(step, total):
-        for part in stepper.parts(batch):
-            output = stepper.forward(part)
-            loss = stepper.loss(part, output)
-            stepper.backward(part, output, loss)
+        for part, share in stepper.parts(batch):
+            stepper.backward(stepper.network(part), share)
         return stepper.update()

@@ -7,6 +7,7 @@ from typing import Self
 from stages.settings.train import Train
 
 DROP_FACTOR = 0.1
+LOGGED_STEPS = 200  # about this many in a whole run, besides each epoch's last
 
 
 @dataclass
@@ -41,6 +42,9 @@ class Schedule:
 
     def step_at(self, position: Position) -> int:
         return position.epoch * self.epoch_steps + position.step
+
+    def logs_after(self, steps: int) -> bool:
+        return steps % math.ceil(self.steps / LOGGED_STEPS) == 0 or steps % self.epoch_steps == 0
 
     def validates_after(self, epoch: int) -> bool:
         return (epoch + 1) % self.validate_every == 0 or epoch + 1 == self.epochs

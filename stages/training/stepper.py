@@ -1,46 +1,30 @@
 """The pieces of one optimiser step, which `loop.train_step` puts in order."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from accelerate import Accelerator
 from torch import Tensor
-from torch._dynamo.exc import ShortenTraceback
-from torch.nn import functional
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
-from model.errors import first_line
-from model.host import Encoded, Host, HostOutput, TrueObjects
-from model.inputs import Batch
-from model.methods.momentum import MomentumModel
-from model.objective import Loss, Objective, TrueBoxes
-from model.ops.tensors import compiled_layers, to_device
+from model.host import Host
+from model.objective import TrueBoxes
+from model.ops.tensors import to_device
 from stages.common.errors import UsageError
 from stages.settings.full import Settings
+from stages.training.compiling import compile_whole, compiling, keep_compiled_code
 from stages.training.data.batches import Pass
 from stages.training.data.chunks import split_pass
 from stages.training.data.frozen_cache import FrozenCache
-from stages.training.metrics import pass_metrics
+from stages.training.flat_weights import FlatWeights, state_by_group, state_by_weight
+from stages.training.losses import Found, Losses, Part, gather_rows
+from stages.training.metrics import Metrics
 from stages.training.schedule import rate_factor, steps_in
 
-Gather = Callable[[Tensor], Tensor]  # from some rows of a pass to all, over all processes
-
-
-class Part(NamedTuple):
-    """What the device holds at once: a pass, or a chunk of one."""
-
-    batch: Batch
-    encoded: list[Encoded] | None  # from the frozen cache
-    target_xyxy: Tensor
-    box_ratio: Tensor
-    true_boxes: TrueBoxes | None
-    objects: Sequence[TrueObjects]
-    gather: Gather
-    share: float  # of the step's expressions, over all processes
+SUMMED_AT_ONCE = 2**20  # a CPU's norm of many more numbers than this loses the small ones
 
 
 class Stepper:
@@ -52,107 +36,107 @@ class Stepper:
         cache: FrozenCache | None = None,
     ) -> None:
         self.host, self.settings, self.accelerator, self.cache = host, settings, accelerator, cache
-        train, balance = settings.train, settings.loss.attbalance
+        self.losses, train = Losses(host, settings.loss), settings.train
+        if train.compile:
+            keep_compiled_code()
         self.save_memory(train.gradient_checkpointing, chunks=1)
-        self.objective, self.balancing = Objective(settings.loss), balance.enabled
-        use_momentum = balance.enabled and balance.mrc
-        self.momentum = MomentumModel(host, balance.momentum) if use_momentum else None
 
         self.weights = [weight for weight in host.parameters() if weight.requires_grad]
         loaded = {id(weight) for weight in host.pretrained_parameters()}
-        self.pretrained = [weight for weight in self.weights if id(weight) in loaded]
-        new = [weight for weight in self.weights if id(weight) not in loaded]
-        groups = [{"params": new}, {"params": self.pretrained}]
-        optimizer = torch.optim.AdamW(groups, amsgrad=train.amsgrad, fused=True)
-        self.network, self.optimizer = accelerator.prepare(host, optimizer)
 
-    def save_memory(self, checkpointing: bool, chunks: int) -> None:
+        def grouped(weights: Sequence[Tensor]) -> list[FlatWeights | None]:
+            """The new ones and the pretrained ones, each of which have their own rate."""
+            pairs = list(zip(weights, self.weights, strict=True))
+            groups = ([w for w, own in pairs if (id(own) in loaded) == p] for p in (False, True))
+            return [FlatWeights(group) if group else None for group in groups]
+
+        self.groups, momentum = grouped(self.weights), self.losses.momentum
+        self.averages = grouped(momentum.weights) if momentum else []
+        groups = [{"params": [group.flat] if group else []} for group in self.groups]
+        # Accelerate's wrapper of an optimiser searches for a package in every step.
+        self.optimizer = torch.optim.AdamW(groups, amsgrad=train.amsgrad, fused=True)
+        self.scaler = accelerator.scaler or torch.GradScaler(enabled=False)
+        self.network = accelerator.prepare(self.losses)
+
+    def save_memory(self, checkpointing: bool, chunks: int, cuda_graphs: bool = False) -> None:
         """Neither changes the loss: rho is still taken over a whole pass, whatever its chunks."""
         self.host.checkpoint_gradients(checkpointing)
-        self.chunks = chunks
+        self.chunks, train = chunks, self.settings.train
+        if train.compile and self.host.compiles_whole:
+            precision = self.accelerator.mixed_precision
+            self.losses.compiled = compile_whole(self.losses, train, precision, cuda_graphs)
 
     @contextmanager
     def scheduled(self, step: int, total: int) -> Iterator[None]:
         """Set all that follows from the step: the rates, dropout's seed, and what is on."""
         train, balance = self.settings.train, self.settings.loss.attbalance
-        torch.manual_seed(hash((train.seed, step, self.accelerator.process_index)) % 2**32)
+        self._seed(hash((train.seed, step, self.accelerator.process_index)) % 2**32)
         factor = rate_factor(train, step, total)
         rates = (train.lr, train.lr_pretrained)
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
             group.update(lr=rate * factor, weight_decay=train.weight_decay)
             group.update(betas=tuple(train.betas), eps=train.epsilon)
-        self.balancing = balance.enabled and step < steps_in(balance.until, total)
-        self.waiting = self.pretrained if step < steps_in(train.freeze_until, total) else []
-        self.metrics: dict[str, Tensor] = {}
-        try:
-            with compiled_layers(train.compile):
-                yield
-        except ShortenTraceback as error:  # every compiler failure: no C++ compiler, no Triton
-            raise UsageError(f"train.compile does not work here: {first_line(error)}") from None
+        self.losses.balancing = balance.enabled and step < steps_in(balance.until, total)
+        self.waiting = self.groups[1] if step < steps_in(train.freeze_until, total) else None
+        self.means: list[Tensor] = []
+        with compiling(self.host) if train.compile else nullcontext():
+            yield
 
-    def parts(self, passes: list[Pass]) -> Iterator[Part]:
-        """Gradients are exchanged only after the last."""
+    def parts(self, passes: list[Pass]) -> Iterator[tuple[Part, float]]:
+        """With each one's share of the whole step. Gradients are exchanged only after the last."""
         expressions = sum(sum(each.counts) for each in passes)
+        is_short = expressions < self.settings.train.batch_size
         for each in passes:
-            chunks = split_pass(each, self.chunks, self.host)
-            gather: Gather = partial(self._gather, each.counts)
+            chunks, ranked = split_pass(each, self.chunks, self.host), None
+            counts = each.counts if self.accelerator.num_processes > 1 else None
             # Every process does this or none does, so that their collectives match.
-            if self.chunks > 1 and self.balancing and self.settings.loss.attbalance.rho:
-                gather = self._gather_ahead(chunks, gather)
+            if self.chunks > 1 and self.losses.balancing and self.settings.loss.attbalance.rho:
+                ranked, counts = gather_rows(self._rank_ahead(chunks), counts), None
             for chunk in chunks:
                 share = each.counts[self.accelerator.process_index] / expressions
                 share *= len(chunk.box_ratio) / len(each.box_ratio)
                 is_last = each is passes[-1] and chunk is chunks[-1]
+                part = self._part(chunk, self.cache)
+                part = part._replace(is_short=is_short, ranked=ranked, counts=counts)
                 with nullcontext() if is_last else self.accelerator.no_sync(self.network):
-                    yield self._part(chunk, self.cache, gather, share)
+                    yield part, share
 
-    def forward(self, part: Part) -> HostOutput:
-        return self.network(part.batch, part.encoded)
-
-    def loss(self, part: Part, output: HostOutput, with_mrc: bool = True) -> Loss:
-        balance, momentum_logits = self.settings.loss.attbalance, None
-        if self.balancing and with_mrc and self.momentum:
-            teacher: Any = self.momentum.module
-            with torch.no_grad(), self.accelerator.autocast():
-                momentum_logits = teacher.replayed_attention(
-                    part.batch, part.encoded, output.merges
-                )
-        if balance.enabled and not self.balancing and balance.then_last_box_only:
-            output = replace(output, boxes=output.boxes[-1:])
-        truth = (part.target_xyxy, part.box_ratio)
-        return self.objective(
-            self.host,
-            output,
-            *truth,
-            momentum_logits,
-            part.gather,
-            self.balancing,
-            part.true_boxes,
-            part.objects,
-        )
-
-    def backward(self, part: Part, output: HostOutput, loss: Loss) -> None:
+    def backward(self, found: Found, share: float) -> None:
         # Gradients are averaged over the processes, whose shares may differ.
-        self.accelerator.backward(loss.total * (part.share * self.accelerator.num_processes))
-        for name, mean in pass_metrics(loss, output, part.target_xyxy).items():
-            self.metrics[name] = self.metrics.get(name, 0) + mean * part.share
+        self.accelerator.backward(found.loss * (share * self.accelerator.num_processes))
+        self.names = found.names
+        self.means.append(found.metrics * share)
 
-    def update(self) -> dict[str, Tensor]:
-        for weight in self.waiting:
-            weight.grad = None
-        norm = self._clip() / self.accelerator.num_processes
-        self.optimizer.step()
+    @torch.no_grad()
+    def update(self) -> Metrics:
+        groups = list(filter(None, self.groups))
+        for group in groups:
+            group.take_gradients()
+        if self.waiting:
+            self.waiting.flat.grad = None
+        self.scaler.unscale_(self.optimizer)
+        flat = [group.flat for group in groups]
+        gradients = (each.grad.split(SUMMED_AT_ONCE) for each in flat if each.grad is not None)
+        norm = get_total_norm([piece for each in gradients for piece in each])
+        if self.settings.train.clip:
+            clip_grads_with_norm_(flat, self.settings.train.clip, norm)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
         self.optimizer.zero_grad()
-        if self.balancing and self.momentum:
-            self.momentum.update()
-        return self.metrics | {"gradient_norm": norm}
+        if self.losses.balancing and self.losses.momentum:
+            for average, weights in zip(filter(None, self.averages), flat, strict=True):
+                average.flat.lerp_(weights, 1 - self.losses.momentum.momentum)
+        norm = norm[None] / self.accelerator.num_processes
+        vector = torch.cat([torch.stack(self.means).sum(dim=0), norm])
+        return Metrics([*self.names, "gradient_norm"], vector, self.optimizer.param_groups[0]["lr"])
 
-    def read_back(self, found: dict[str, Tensor], stop: bool) -> tuple[dict[str, float], bool]:
-        """The step's one read from the device. It also lets all processes agree to stop."""
-        values = torch.stack([*found.values(), torch.full_like(found["loss/total"], stop)])
-        *summed, stopping = self.accelerator.reduce(values, "sum").tolist()
-        rate = self.optimizer.param_groups[0]["lr"]
-        return dict(zip(found, summed, strict=True)) | {"lr": rate}, bool(stopping)
+    def read_back(self, steps: list[Metrics], stop: bool) -> tuple[list[dict[str, float]], bool]:
+        """Training's only read from the device. It also lets all processes agree to stop."""
+        flag = torch.full_like(steps[0].vector[:1], stop)
+        values = torch.cat([flag, *(each.vector for each in steps)])
+        numbers = iter(self.accelerator.reduce(values, "sum").tolist())
+        stopping = bool(next(numbers))
+        return [{n: next(numbers) for n in each} | {"lr": each.rate} for each in steps], stopping
 
     def rehearse(self, passes: list[Pass], headroom: int) -> None:
         """Take a step's memory and `headroom` bytes more, alone, and leave no trace of it."""
@@ -166,51 +150,41 @@ class Stepper:
                 for each in passes:
                     # A second chunk runs beside the gradients, and a third needs no more.
                     for chunk in split_pass(each, self.chunks, self.host)[:2]:
-                        part = self._part(chunk, None, lambda rows: rows)
-                        self.loss(part, self.host(part.batch)).total.backward()
+                        with self.accelerator.autocast():
+                            loss = self.losses.compute(self._part(chunk, None)).loss
+                        loss.backward()
+                for group in filter(None, self.groups):
+                    group.take_gradients()
         finally:
             self.host.zero_grad()
+            self.optimizer.zero_grad()
             for buffer, before in zip(self.host.buffers(), buffers, strict=True):
                 buffer.copy_(before)
 
-    def _part(
-        self, each: Pass, cache: FrozenCache | None, gather: Gather, share: float = 1
-    ) -> Part:
+    def _seed(self, seed: int) -> None:
+        """`torch.manual_seed` takes a millisecond, to note a traceback for each absent device."""
+        torch.default_generator.manual_seed(seed)
+        if self.accelerator.device.type != "cpu":
+            torch.get_device_module(self.accelerator.device).manual_seed(seed)
+
+    def _part(self, each: Pass, cache: FrozenCache | None) -> Part:
         device = self.accelerator.device
         encoded = cache(each.batch.pictures) if cache else None
         target, ratio = to_device(each.target_xyxy, device), to_device(each.box_ratio, device)
         truth = each.true_boxes and TrueBoxes(*(to_device(v, device) for v in each.true_boxes))
-        return Part(
-            each.batch.to(device), encoded, target, ratio, truth, each.objects, gather, share
-        )
+        return Part(each.batch.to(device), encoded, target, ratio, truth, each.objects)
 
     @torch.no_grad()
-    def _gather_ahead(self, chunks: list[Pass], gather: Gather) -> Gather:
+    def _rank_ahead(self, chunks: list[Pass]) -> Tensor:
         """rho ranks a whole pass, so run all its chunks forward first, with the same dropout."""
         seed, rows = int(torch.randint(2**31, ())), []
-
-        def keep(found: Tensor) -> Tensor:
-            rows.append(found)
-            return found
-
-        torch.manual_seed(seed)
+        self._seed(seed)
         for chunk in chunks:
-            part = self._part(chunk, self.cache, keep)
-            self.loss(part, self.host(part.batch, part.encoded), with_mrc=False)
-        torch.manual_seed(seed)
-        whole = gather(torch.cat(rows))
-        return lambda _: whole
-
-    def _gather(self, counts: list[int], rows: Tensor) -> Tensor:
-        longest = max(counts)
-        padded = self.accelerator.gather(functional.pad(rows, (0, 0, 0, longest - len(rows))))
-        return torch.cat([part[:n] for part, n in zip(padded.split(longest), counts, strict=True)])
-
-    def _clip(self) -> Tensor:
-        if self.settings.train.clip:
-            return self.accelerator.clip_grad_norm_(self.weights, self.settings.train.clip)
-        self.accelerator.unscale_gradients()
-        return torch.nn.utils.get_total_norm([w.grad for w in self.weights if w.grad is not None])
+            part = self._part(chunk, self.cache)
+            with self.accelerator.autocast():
+                rows += self.losses.compute(part, with_mrc=False).ranked
+        self._seed(seed)
+        return torch.cat(rows)
 
     def is_finite(self, metrics: dict[str, float]) -> bool:
         # fp16's scaler overflows on purpose now and then, and skips that step.
@@ -218,19 +192,19 @@ class Stepper:
         return all(math.isfinite(metrics[name]) for name in watched)
 
     def state_dict(self) -> dict[str, Any]:
-        scaler = self.accelerator.scaler
+        scaler, momentum = self.accelerator.scaler, self.losses.momentum
         return {
             "trained": trained_layers(self.host),
-            "optimizer": self.optimizer.state_dict(),
-            "momentum": [w.detach() for w in self.momentum.weights] if self.momentum else None,
+            "optimizer": state_by_weight(self.optimizer.state_dict(), self.groups),
+            "momentum": [w.detach() for w in momentum.weights] if momentum else None,
             "scaler": scaler.state_dict() if scaler else None,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         check_trained_layers(state, self.host)
-        self.optimizer.load_state_dict(state["optimizer"])
-        if self.momentum and state["momentum"]:
-            for weight, saved in zip(self.momentum.weights, state["momentum"], strict=True):
+        self.optimizer.load_state_dict(state_by_group(state["optimizer"], self.groups))
+        if self.losses.momentum and state["momentum"]:
+            for weight, saved in zip(self.losses.momentum.weights, state["momentum"], strict=True):
                 weight.copy_(saved)
         if self.accelerator.scaler and state["scaler"]:
             self.accelerator.scaler.load_state_dict(state["scaler"])

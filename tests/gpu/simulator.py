@@ -62,6 +62,15 @@ class CudaTensor(torch.Tensor):
     def __reduce_ex__(self, protocol):
         return self.numbers.__reduce_ex__(protocol)
 
+    @property
+    def data(self):
+        return super().data
+
+    @data.setter
+    def data(self, other):
+        torch.Tensor.data.__set__(self, other)
+        self.numbers = other.numbers
+
     def numpy(self, **_):
         raise TypeError("a cuda:0 tensor cannot become an array; call .cpu() first")
 
@@ -243,7 +252,8 @@ def _stand_ins(gpu):
     def properties(*_):
         return SimpleNamespace(name="simulated GPU", total_memory=gpu.capacity)
 
-    idle = ("_lazy_init", "set_device", "synchronize", "empty_cache", "manual_seed_all")
+    idle = ("_lazy_init", "set_device", "synchronize", "empty_cache")
+    idle += ("manual_seed", "manual_seed_all")
     cuda = {
         **dict.fromkeys(idle, returning(None)),
         "is_available": returning(True),

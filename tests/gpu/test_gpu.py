@@ -140,19 +140,18 @@ def test_no_kernels_are_fetched_and_cudnn_attention_is_off(cuda, configure, monk
     assert loaded and not any(encoder.use_kernels for encoder in loaded)
 
 
-def test_the_hot_paths_compile_without_graph_breaks():
+def test_the_methods_compile_without_graph_breaks():
     from model import attbalance_loss, blur_tokens
 
     device = "cuda" if torch.cuda.is_available() else "cpu"  # dynamo cannot trace the simulator
-    trunk = make_host()[0].trunk.to(device)
     tokens, weights = torch.randn(2, 9, 64, device=device), torch.rand(2, 9, device=device)
     logits, rows = torch.randn(3, 2, 4, 9, device=device), torch.rand(2, device=device)
 
-    def hot():
-        blurred = blur_tokens(trunk._block(trunk.layers[0], tokens, None), weights, 2)[0]
+    def both():
+        blurred = blur_tokens(tokens, weights, 2)[0]
         return blurred, attbalance_loss(logits, logits / 2, weights, rows, rows, rows).total
 
-    torch.testing.assert_close(torch.compile(hot, fullgraph=True, backend="eager")(), hot())
+    torch.testing.assert_close(torch.compile(both, fullgraph=True, backend="eager")(), both())
 
 
 def test_small_trains_on_cached_features_and_agrees_with_the_cpu(cuda, configure, tiny_detector):

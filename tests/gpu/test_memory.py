@@ -100,3 +100,27 @@ def test_a_gpu_that_nothing_fits_says_what_to_set(simulator, configure):
     simulator.capacity *= 3
     with pytest.raises(UsageError, match=r"out of memory.*model\.image_size"):
         train.main()
+
+
+def test_a_whole_step_reads_no_number_back(simulator):
+    stepper, preprocessor = make_stepper("cuda", dropout=0.1)
+    for step in range(2):
+        loop.train_step(stepper, [varied_pass(preprocessor)], step, 10)
+    assert torch.ops.aten._fused_adamw_ in simulator.operators
+    assert torch.ops.aten._local_scalar_dense not in simulator.operators
+
+
+@pytest.mark.parametrize(
+    ("steps", "accumulation", "expected"), [(2.5, 1, True), (1.8, 1, False), (2.5, 2, False)]
+)
+def test_cuda_graphs_need_room_for_two_steps_and_one_pass_a_step(
+    simulator, monkeypatch, tmp_path, steps, accumulation, expected
+):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    asked = []
+    monkeypatch.setattr(torch, "compile", lambda _, options: asked.append(options))
+    stepper, prepare = make_stepper("cuda", train__compile=True, train__accumulation=accumulation)
+    stepper.rehearse([worst_pass(prepare, ROWS)], headroom=0)
+    simulator.capacity = int(steps * simulator.peak)
+    assert fit_to_device(stepper, prepare, ROWS) is None
+    assert asked[-1]["triton.cudagraphs"] == expected

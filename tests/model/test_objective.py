@@ -42,7 +42,8 @@ def test_the_difficulty_weight_comes_from_the_given_box_ratio(host_and_batch):
     host, batch = host_and_batch
     objective = make_objective(layers=2)
     output = host(batch)
-    figures = pass_metrics(objective(host, output, TARGETS, torch.ones(4)), output, TARGETS)
+    loss = objective(host, output, TARGETS, torch.ones(4))
+    figures = dict(zip(*pass_metrics(loss, output, TARGETS), strict=True))
     assert figures["difficulty/objective"] == 1
     assert [name for name in figures if name.startswith("rho")] == ["rho/layer2", "rho/layer3"]
 

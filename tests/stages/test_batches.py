@@ -1,6 +1,7 @@
 """What the loader hands to a step."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -55,3 +56,16 @@ def test_each_target_lies_on_its_painted_shape(trained, padding, views):
         rows, columns = (inside.amax(0) - inside.amin(0) > 30).nonzero().T
         margins = (rows.min(), columns.min(), y2 - y1 - 1 - rows.max(), x2 - x1 - 1 - columns.max())
         assert max(margins) <= 2
+
+
+def test_rescaled_steps_need_no_mask_and_have_one_size_on_any_number_of_processes(trained):
+    changes = {"image_size": 128, "train__min_scale": 0.6, "train__batch_size": 8}
+    reader = first_pass(trained, train__expressions_per_image=1, **changes)[0]
+
+    def frames(reader):
+        return [[each.frame for each in step.batch.pictures] for (step,) in reader(0, 1)][:-1]
+
+    alone = frames(reader)
+    halves = [frames(replace(reader, rank=rank, processes=2)) for rank in range(2)]
+    assert alone == [first + second for first, second in zip(*halves, strict=True)]
+    assert all(len({frame.width * frame.height for frame in step}) == 1 for step in alone)

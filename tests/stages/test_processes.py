@@ -126,7 +126,7 @@ def test_a_multi_gpu_configuration_is_launched_stopped_and_split_into_chunks(tra
     shutil.rmtree("results")
     for file, code in {
         "runtime/configuration": TWO_SMALL_DEVICES,
-        "training/fitting": IN_CHUNKS,
+        "training/preflight/gpu_memory": IN_CHUNKS,
     }.items():
         with Path(f"stages/{file}.py").open("a") as source:
             source.write(code)

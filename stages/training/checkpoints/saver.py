@@ -41,7 +41,7 @@ class Saver:
         self.saved_at = time.monotonic()
 
     def save_if_overdue(self) -> None:
-        if self._is_overdue() and self.position.step < self.schedule.epoch_steps:
+        if self.is_overdue() and self.position.step < self.schedule.epoch_steps:
             self.save()
 
     def end_epoch(self, validated: Validated | None) -> None:
@@ -54,7 +54,7 @@ class Saver:
             if is_best:
                 position.best_score, position.best_epoch = score, position.epoch
             self.save(is_best, validated)
-        elif self._is_overdue(SHORT_EPOCH_MINUTES):
+        elif self.is_overdue(SHORT_EPOCH_MINUTES):
             self.save()
 
     def save(self, is_best: bool = False, validated: Validated | None = None) -> None:
@@ -79,7 +79,7 @@ class Saver:
         assert self.latest, "the last epoch ends with a checkpoint"
         return self.best or self.latest / files.MODEL
 
-    def _is_overdue(self, minutes: float = float("inf")) -> bool:
+    def is_overdue(self, minutes: float = float("inf")) -> bool:
         minutes = min(minutes, self.settings.run.checkpoint_minutes)
         return time.monotonic() - self.saved_at >= 60 * minutes
 

@@ -9,18 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from model.frames import Frame
 from model.host import TrueObjects
 from model.inputs import Batch, Picture
 from model.objective import TrueBoxes
 from model.ops.tensors import pad_rows
 from model.prediction.queries import QueryReader
-from model.preprocessing import Preprocessor
+from model.preprocessing import Preprocessor, resized
 from pipeline.shards.catalog import Catalog
 from pipeline.shards.decoding import decode_sample
 from pipeline.shards.targets import true_boxes
 from stages.settings.full import Settings
 from stages.training.data.absences import DERIVED, NONE, AbsencePlan
 from stages.training.data.plan import EpochPlan, divide, draw_scale
+from stages.training.data.step_size import StepSize
 from stages.training.data.true_objects import true_objects
 from stages.training.data.undecoded import UndecodedPicture, decoded
 
@@ -81,24 +83,31 @@ class EpochReader:
     def __call__(self, worker: int, workers: int) -> Iterator[list[Pass]]:
         for step in range(self.first_step + worker, self.plan.steps, workers):
             parts = divide(self.plan.positions(step), self.settings.train.accumulation)
-            yield [self._read_pass(step, part) for part in parts if part]
+            size = self.size_of(step)
+            yield [self._read_pass(part, size) for part in parts if part]
 
-    def _read_pass(self, step: int, positions: range) -> Pass:
-        train = self.settings.train
+    def size_of(self, step: int) -> StepSize:
+        min_scale = self.settings.train.min_scale
+        scale = draw_scale(min_scale, self._rng(STEP_DRAWS, step))
+        if min_scale == 1 or self.settings.model.padding != "drop":
+            return StepSize(scale)
+        rows = self.plan.rows[self.plan.positions(step)]
+        widths, heights = (self.catalog.samples_of(rows, side) for side in ("width", "height"))
+        return StepSize.between(self.preprocessor, widths, heights, scale)
+
+    def _read_pass(self, positions: range, size: StepSize) -> Pass:
         shares = divide(positions, self.processes)
-        # Unpadded, a step's pictures share one scale, or their tokens would need padding.
-        scale = draw_scale(train.min_scale, self._rng(STEP_DRAWS, step))
         read: list[_Read] = []
         boxed: list[_Row] = []
         absent: list[_Row] = []
         mine = shares[self.rank] or positions[:1]
         for group, members in groupby(mine, key=lambda position: self.plan.groups[position]):
             places, first = list(members), len(read)
-            for each in self._read_pictures(self.plan.rows[places], group, scale):
+            for each in self._read_pictures(self.plan.rows[places], group, size):
                 boxed += _boxed_rows(len(read), each.picture, each.asked)
                 read.append(each)
             for position in places:
-                absent += self._absence(position, each.asked["image_id"], first, read, scale)
+                absent += self._absence(position, each.asked["image_id"], first, read, size)
         rows, pictures = boxed + absent, [each.picture for each in read]
         owners, phrases = [row.owner for row in rows], [row.text for row in rows]
         batch = self.preprocessor.batch(pictures, owners, phrases)
@@ -118,7 +127,7 @@ class EpochReader:
         return Pass(batch, targets, ratios, [len(share) for share in shares], truth, objects)
 
     def _absence(
-        self, position: int, image_id: int, owner: int, read: list[_Read], scale: float
+        self, position: int, image_id: int, owner: int, read: list[_Read], size: StepSize
     ) -> list[_Row]:
         """A derived one is asked of this position's picture; a labelled one adds its own."""
         if not self.absences or (row := self.absences.rows[position]) == NONE:
@@ -128,17 +137,16 @@ class EpochReader:
             text = self.absences.phrases.for_training(image_id, self._rng(PHRASE_DRAWS, position))
             return [_Row(owner, text)] if text else []
         own_group = len(self.plan.rows) + position
-        read += self._read_pictures(np.array([row]), own_group, scale)
+        read += self._read_pictures(np.array([row]), own_group, size)
         return [_Row(len(read) - 1, read[-1].asked["absent"][0]["text"])]
 
-    def _read_pictures(self, rows: np.ndarray, group: int, step_scale: float) -> Iterator[_Read]:
+    def _read_pictures(self, rows: np.ndarray, group: int, size: StepSize) -> Iterator[_Read]:
         """The sample that holds these queries; online, the views that are drawn from it."""
         train, padded = self.settings.train, self.settings.model.padding == "keep"
         jpeg, record = self.catalog.load_queries(rows)
         if train.views == "stored":
             rng = self._rng(PICTURE_DRAWS, group) if padded else None  # Seeding one is slow.
-            scale = draw_scale(train.min_scale, rng) if rng else step_scale
-            frame = self.preprocessor.frame(record["width"], record["height"], scale, rng)
+            frame = self._frame(record["width"], record["height"], size, rng)
             labels = record
             if self.classes and not train.hides_labels:  # hidden labels must not help
                 labels = self.catalog.load(self.catalog.queries["sample"][rows[0]])[1]
@@ -149,8 +157,17 @@ class EpochReader:
         rng = self._rng(PICTURE_DRAWS, group)
         recipe = Recipe(**{key: self.recipe[key] for key in ("crop", "flip", "jitter", "blur")})
         for image, view in augment_sample(decode_sample(jpeg), record, recipe, rng):
-            scale = draw_scale(train.min_scale, rng) if padded else step_scale
-            yield _Read(self.preprocessor.picture(image, scale, rng), view, view)
+            frame = self._frame(image.shape[1], image.shape[0], size, rng if padded else None)
+            yield _Read(resized(image, frame), view, view)
+
+    def _frame(
+        self, width: int, height: int, size: StepSize, rng: np.random.Generator | None
+    ) -> Frame:
+        """With `rng`, the picture has a scale and a place of its own on a padded square."""
+        if rng is None:
+            return size.frame(self.preprocessor, width, height)
+        scale = draw_scale(self.settings.train.min_scale, rng)
+        return self.preprocessor.frame(width, height, scale, rng)
 
     def _rng(self, purpose: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.train.seed, self.epoch, purpose, number])

@@ -29,13 +29,18 @@ class Log:
             yield batch
             asked = time.perf_counter()
 
-    def add_step(self, step: int, metrics: dict[str, float], batch: list[Pass]) -> None:
+    def count_step(self, batch: list[Pass], step: int) -> None:
         if self.curves:
-            expressions = sum(sum(each.counts) for each in batch)
-            ends_epoch = step % self.schedule.epoch_steps == 0
-            self.curves.add_step(step, metrics, expressions, self.waited, ends_epoch)
+            self.curves.expressions += sum(sum(each.counts) for each in batch)
+            self.curves.waited += self.waited
             self.time_left.add_step(self.schedule.steps - step)
             next(self.bar, None)
+
+    def add_metrics(self, steps: list[dict[str, float]], step: int) -> None:
+        if self.curves:
+            self.curves.add_steps(steps)
+            if self.schedule.logs_after(step):
+                self.curves.add_means(step)
 
     def add_scores(self, step: int, epoch: int, scores: dict[str, float], ap: float | None) -> None:
         if self.curves and scores:

@@ -14,6 +14,8 @@ from stages.training.stepper import Stepper
 
 # The share of the GPU that the trial leaves free, since varying shapes fragment its memory.
 HEADROOM = 0.1
+# CUDA graphs hold on to a step's memory, and the few steps that run uncompiled need as much again.
+GRAPHS_HEADROOM = (1 + HEADROOM) / 2
 
 
 def fit_to_device(stepper: Stepper, preprocessor: Preprocessor, expressions: int) -> str | None:
@@ -34,7 +36,11 @@ def fit_to_device(stepper: Stepper, preprocessor: Preprocessor, expressions: int
     chosen = next((n for n, way in enumerate(ways) if _fits(stepper, worst, *way)), len(ways) - 1)
     choices = accelerator.gather(torch.tensor([chosen], device=accelerator.device))
     chosen = max(choices.tolist())
-    stepper.save_memory(*ways[chosen])
+    # A CUDA graph's next replay overwrites its gradients, so they cannot be added up.
+    checkpointing, chunks = ways[chosen]
+    graphs = train.compile and chunks == train.accumulation == 1
+    graphs = graphs and _fits(stepper, worst, checkpointing, chunks, GRAPHS_HEADROOM)
+    stepper.save_memory(checkpointing, chunks, graphs)
     if not chosen:
         return None
     return "gradient checkpointing" + (
@@ -60,9 +66,11 @@ def _ways(checkpointing: bool, rows: int) -> Iterator[tuple[bool, int]]:
         yield True, min(2**doublings, rows)
 
 
-def _fits(stepper: Stepper, passes: list[Pass], checkpointing: bool, chunks: int) -> bool:
+def _fits(
+    stepper: Stepper, passes: list[Pass], checkpointing: bool, chunks: int, free: float = HEADROOM
+) -> bool:
     device = stepper.accelerator.device
-    headroom = int(HEADROOM * torch.cuda.get_device_properties(device).total_memory)
+    headroom = int(free * torch.cuda.get_device_properties(device).total_memory)
     stepper.save_memory(checkpointing, chunks)
     try:
         stepper.rehearse(passes, headroom)
