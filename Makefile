@@ -23,10 +23,15 @@ docs: .venv/installed
 	.venv/bin/python -m docs.generate
 	.venv/bin/mkdocs build --strict
 
-# Uses the active Python, so that a machine's own CUDA build of torch serves.
+# It uses the active Python, so that a machine's own CUDA build of torch serves.
+BENCH = $(PYTHON) -m stages.cli bench --random-weights
+
+# The compiled step comes last, because compiling takes longer than all the rest.
 gpu:
 	$(PYTHON) -m pytest -q tests/gpu
-	$(PYTHON) -m stages.cli bench --random-weights
+	$(BENCH) --only evaluation training overhead
+	$(BENCH) --only evaluation --preset tob-fast
+	$(BENCH) --only training --compile
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv

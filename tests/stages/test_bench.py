@@ -7,18 +7,20 @@ import torch
 from models import make_batch, make_host
 from workspaces import call
 
-from stages.tools.bench.meters import giga_macs, peak_gigabytes, ratios
+from stages.tools.bench.meters import giga_macs, operations, peak_gigabytes, ratios
 
 
 def test_every_part_runs_and_reports_its_spread(trained):
     tiny = ("--preset", "tob-tiny", "--baseline", "tob-tiny", "--shards", "data/shards")
     said = call(trained, "tobvg", "bench", *tiny, "--rounds", "2", "--json").stdout
     found = json.loads(said[said.index("{") : said.rindex("}") + 1])
-    parts = ["evaluation", "trades", "latency", "training", "loader", "table5", "cost"]
+    parts = ["evaluation", "trades", "latency", "training", "overhead", "loader", "table5", "cost"]
     assert list(found)[1:] == parts
     assert found["conditions"]["data"] == "demo-val"
     speed = found["evaluation"]["ours, x baseline"]
     assert 0 < speed["min"] <= speed["median"] <= speed["max"]
+    assert found["training"]["one a picture, x the papers' way"]["min"] > 0
+    assert 2000 < found["overhead"]["operations a step, uncompiled"] < 3000
     counts = [value for name, value in found["table5"].items() if "multiply" in name]
     assert len(counts) == 5 and counts[1:4] == sorted(counts[1:4], reverse=True)
 
@@ -44,6 +46,13 @@ def test_peak_memory_is_what_is_held_at_once():
             del pair
 
     assert peak_gigabytes(work, torch.device("cpu")) == pytest.approx(0.003, rel=0.01)
+
+
+def test_operations_are_counted_without_views():
+    weight = torch.ones(3, 2, requires_grad=True)
+    assert operations(lambda: weight[:2].T.exp().unsqueeze(0)) == 1
+    # Forward: mm and sum. Backward: its seed of ones, and mm.
+    assert operations(lambda: weight.T.mm(weight.detach()).sum().backward()) == 4
 
 
 def test_ratios_pair_the_rounds():

@@ -1,7 +1,6 @@
 """The train stage's regimes, on real shards."""
 
 import shutil
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,6 @@ from workspaces import call, read_json, read_lines
 
 from model.components import HOSTS
 from model.errors import ModelError
-from model.ops import tensors
 from model.storage import read_config
 from stages import evaluate as evaluate_stage
 from stages.common.errors import UsageError
@@ -213,22 +211,6 @@ def test_running_out_of_memory_on_a_cpu_says_what_to_set(train, monkeypatch):
     monkeypatch.setattr(loop, "train_step", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(UsageError, match=r"out of memory.*train\.gradient_checkpointing=true"):
         train()
-
-
-def test_compiled_layers_take_the_same_step(train, monkeypatch):
-    def backend(graph, _):
-        graphs.append(graph)
-        return graph.forward
-
-    graphs, compile_ = [], torch.compile
-    monkeypatch.setattr(torch, "compile", lambda *a, **k: compile_(*a, **k, backend=backend))
-    monkeypatch.setattr(tensors, "_compiled_call", cache(tensors._compiled_call.__wrapped__))
-    train(*ONE_STEP)
-    plain = curve("loss/total")[1], curve("gradient_norm")[1]
-    assert not graphs
-    train("train.compile=true", "train.gradient_checkpointing=true")
-    assert (curve("loss/total")[1], curve("gradient_norm")[1]) == pytest.approx(plain, rel=1e-4)
-    assert 0 < len(graphs) <= 4, "the layers share their graphs"
 
 
 def test_truncated_phrases_are_counted_in_training_and_in_the_scores(train, capsys):

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch.profiler import ProfilerActivity, profile
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from model.host import Host
@@ -70,3 +71,20 @@ def giga_macs(host: Host, batch: Batch) -> float:
     with FlopCounterMode(display=False) as counter:
         host.to(meta).requires_grad_(False)(batch.to(meta))
     return counter.get_total_flops() / 2 / len(batch.owners) / 1e9
+
+
+def operations(work: Work) -> int:
+    """How many operators `work` dispatches, besides those that only view a tensor."""
+    dispatched = []
+
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            dispatched.append(func)
+            return func(*args, **kwargs or {})
+
+    with Counting():
+        work()
+    computing = (each for each in dispatched if each.namespace == "aten" and not each.is_view)
+    return sum(each is not torch.ops.aten._unsafe_view.default for each in computing)

@@ -10,11 +10,14 @@ import torch
 from PIL import Image, ImageEnhance
 from torch import Tensor, nn
 
+from model.boxes import cxcywh_to_xyxy, generalised_iou, xyxy_to_cxcywh
 from model.encoders import Encoders
 from model.inputs import IMAGENET
 from model.ops.precision import autocast
+from model.ops.tensors import to_device
 
 CROP_SHORT_SIDES, SMALLEST_CROP, LARGEST_CROP = (400, 500, 600), 384, 600
+CLIP = 0.1
 POSITION_WORDS = ("left", "right", "top", "bottom", "middle")
 
 
@@ -45,21 +48,45 @@ class PlainBaseline(nn.Module):
 
     @torch.no_grad()
     def forward(self, jpegs: Sequence[bytes], phrases: Sequence[str]) -> Tensor:
-        device, side = self.head.weight.device, self.config.image_size
+        return self.boxes(*self.prepare(jpegs, phrases))[-1].cpu()
+
+    def prepare(self, jpegs: Sequence[bytes], phrases: Sequence[str]) -> tuple[Tensor, ...]:
+        side = self.config.image_size
         pixels = torch.stack([on_square(_long_side(_open(jpeg), side), side) for jpeg in jpegs])
         length = {"max_length": self.config.max_text_tokens, "truncation": True}
         tokens = self.tokenizer(list(phrases), padding="max_length", return_tensors="pt", **length)
+        return pixels, tokens.input_ids, tokens.attention_mask
+
+    def boxes(self, *prepared: Tensor) -> Tensor:
+        """Each stage's, as [stages, B, 4]."""
+        device, queries = self.head.weight.device, []
+        pixels, ids, mask = (to_device(each, device) for each in prepared)
         with autocast(self.precision, device):
-            states = self.vision(pixels.to(device), output_hidden_states=True).hidden_states
+            states = self.vision(pixels, output_hidden_states=True).hidden_states
             visual = self.visual_projection(torch.cat(states[-self.config.fusion_layers :], dim=1))
-            text = self.text_projection(self.text(**tokens.to(device))[0])
+            text = self.text_projection(self.text(ids, attention_mask=mask)[0])
             query = torch.zeros_like(text[:, :1])
             for text_attention, visual_attention, mlp in self.stages:
                 words = self.norm(text_attention(query, text, text, need_weights=False)[0])
                 attended = visual_attention(words, visual, visual, need_weights=False)[0]
                 query = self.norm(query + attended)
                 query = self.norm(query + mlp(query))
-            return self.head(query).sigmoid().cpu()
+                queries.append(query[:, 0])
+            return self.head(torch.stack(queries)).float().sigmoid()
+
+    def step(
+        self, optimizer: torch.optim.Optimizer, chunks: int, target_xyxy: Tensor, *prepared: Tensor
+    ) -> None:
+        """L1 and GIoU on each stage's box, and no AttBalance."""
+        for target, *chunk in zip(
+            *(t.chunk(chunks) for t in (target_xyxy, *prepared)), strict=True
+        ):
+            boxes, target = self.boxes(*chunk), to_device(target, self.head.weight.device)
+            distance = (boxes - xyxy_to_cxcywh(target)).abs().sum(dim=-1)
+            (5 * distance - 2 * generalised_iou(cxcywh_to_xyxy(boxes), target)).mean().backward()
+        nn.utils.clip_grad_norm_(self.parameters(), CLIP)
+        optimizer.step()
+        optimizer.zero_grad()
 
 
 def augment_with_pillow(jpeg: bytes, phrase: str, side: int, rng: random.Random) -> Tensor:

@@ -5,6 +5,7 @@ import platform
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -27,14 +28,21 @@ def run_parts(options: Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
         photos, origin = read_photos(options.shards, options.pictures or (192 if on_gpu else 6))
         subject = Subject.of(options.preset, device, precision, options.random_weights)
 
-        def baseline() -> Subject:
-            return Subject.of([options.baseline], device, precision, options.random_weights)
+        def other(preset: str) -> Subject:
+            return Subject.of([preset], device, precision, options.random_weights)
+
+        baseline = partial(other, options.baseline)
 
         parts: dict[str, Callable[[], dict[str, Any]]] = {
             "evaluation": lambda: inference.evaluation(subject, baseline(), photos, size, rounds),
             "trades": lambda: inference.trades(subject, baseline(), photos, size, rounds),
             "latency": lambda: inference.latency(subject, baseline(), photos[0], rounds),
-            "training": lambda: training.steps(subject, accelerator, photos, size, rounds),
+            "training": lambda: training.steps(
+                subject, baseline(), accelerator, photos, size, rounds, options.compile
+            ),
+            "overhead": lambda: training.overhead(
+                other("tob-narrow"), accelerator, photos, rounds, options.compile
+            ),
             "loader": lambda: loader.loader(subject, options.shards, rounds),
             "table5": lambda: inference.table5(subject, photos[0], rounds),
             "cost": lambda: training.cost(subject, accelerator, photos, size),
@@ -49,6 +57,7 @@ def run_parts(options: Namespace) -> Iterator[tuple[str, dict[str, Any]]]:
             "pictures": len(photos),
             "expressions": sum(len(photo.phrases) for photo in photos),
             "batch": size,
+            "train.compile": options.compile,
             "rounds": rounds,
         }
         yield "conditions", conditions | library_versions()

@@ -79,7 +79,7 @@ class Subject:
         cls, presets: list[str], device: torch.device, precision: str, random_weights: bool
     ) -> "Subject":
         values = resolve(flatten(read_yaml(CODE_ROOT / PARAMS)), ["demo", *presets])
-        values["train.accumulation"] = 1
+        values |= {"train.accumulation": 1, "train.compile": False}
         for place, key in enumerate(("model.vision_encoder", "model.text_encoder")):
             name = values[key]
             if name in STAND_INS and (random_weights or not _can_be_had(name)):

@@ -8,7 +8,7 @@ from typing import Any
 from stages.common.errors import UsageError
 
 HELP = "time evaluation, training and loading against a plain baseline"
-PARTS = ("evaluation", "trades", "latency", "training", "loader", "table5", "cost")
+PARTS = ("evaluation", "trades", "latency", "training", "overhead", "loader", "table5", "cost")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the precision of both models",
     )
     add("--random-weights", action="store_true", help="download nothing")
+    add("--compile", action="store_true", help="time training and overhead with train.compile")
     add("--rounds", type=_count, default=3, help="how often each side is timed")
     add("--batch", type=_count, help="expressions in a step (4 on a CPU, 32 on a GPU)")
     add("--pictures", type=_count, help="pictures to evaluate (6 on a CPU, 192 on a GPU)")
