@@ -112,7 +112,9 @@ def test_a_large_upload_is_refused_unread(url):
     start = b'--b\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r\n'
     unstated = iter([start, *[b"a" * 10**6] * 33])
     kind = {"Content-Type": "multipart/form-data; boundary=b"}
-    assert requests.post(f"{url}/predict", unstated, headers=kind).status_code == 413
+    chunked = requests.post(f"{url}/predict", unstated, headers=kind)
+    for response in (chunked, post(url, b"a" * 32_000_001)):
+        assert response.status_code == 413 and "limit of 32 MB" in response.json()["detail"]
 
 
 def test_the_queue_is_bounded_and_a_stalled_upload_loses_its_place(url, monkeypatch):

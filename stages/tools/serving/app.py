@@ -31,7 +31,7 @@ from pipeline.common.pictures import check_header
 from pipeline.common.version import VERSION
 from stages.reporting.drawing import fitted
 from stages.reporting.maps import Case
-from stages.tools.serving.gate import MOST_BYTES, MOST_MEGABYTES, MOST_WAITING, Gate
+from stages.tools.serving.gate import MOST_MEGABYTES, MOST_WAITING, Gate
 
 MOST_MEGAPIXELS, MOST_PHRASES, PREVIEW_SIDE = 64, 32, 1600
 PAGE = Path(__file__).with_name("page")
@@ -81,7 +81,6 @@ def build_app(grounder: Grounder, names: Collection[str]) -> FastAPI:
         version=VERSION,
         redoc_url=None,
         telemetry=NO_TELEMETRY,
-        max_body_size=MOST_BYTES,  # for an upload that does not state its length
         responses={"4XX": {"model": Fault, "description": "Refused, with the cause."}},
     )
     app.add_middleware(Gate, names=names)

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MOST_MEGABYTES, MOST_WAITING, UPLOAD_SECONDS = 32, 32, 120
 MOST_BYTES = MOST_MEGABYTES * 10**6
+TOO_LARGE = 413, f"the upload is over the limit of {MOST_MEGABYTES} MB"
 OWN_FILES_ONLY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'self'"
 # Swagger UI starts from a script in its page.
 DOCS_POLICY = (
@@ -34,14 +35,18 @@ class Gate:
             await JSONResponse({"detail": cause}, status, retry)(scope, receive, send)
             return
         deadline: float | None = asyncio.get_running_loop().time() + UPLOAD_SECONDS
+        received = 0
 
-        async def receive_in_time() -> Message:
-            nonlocal deadline
+        async def receive_within_limits() -> Message:
+            nonlocal deadline, received
             try:
                 async with asyncio.timeout_at(deadline):
                     message = await receive()
             except TimeoutError:
                 raise HTTPException(408, f"the upload took over {UPLOAD_SECONDS} s") from None
+            received += len(message.get("body", b""))
+            if received > MOST_BYTES:  # it did not state its length
+                raise HTTPException(*TOO_LARGE)
             deadline = deadline if message.get("more_body") else None
             return message
 
@@ -55,7 +60,7 @@ class Gate:
 
         self.waiting += is_upload
         try:
-            await self.app(scope, receive_in_time, send_with_policy)
+            await self.app(scope, receive_within_limits, send_with_policy)
         finally:
             self.waiting -= is_upload
 
@@ -68,7 +73,7 @@ class Gate:
         if origin and origin.partition("//")[2] != host and _name_in(origin) not in self.names:
             return 403, "a page of another site may not use this server"
         if int(headers.get("content-length", 0)) > MOST_BYTES:
-            return 413, f"the upload is over the limit of {MOST_MEGABYTES} MB"
+            return TOO_LARGE
         if is_upload and self.waiting >= MOST_WAITING:
             return 503, f"{MOST_WAITING} requests are already waiting; try again shortly"
         return None
