@@ -25,6 +25,7 @@ class Description(BaseModel):
     patch: int
     classes: list[list[str]]
     learns_matches: bool
+    int8: bool
     training: dict[str, Any]  # only the calibration and the pictures' usual size
 
 

@@ -28,8 +28,9 @@ class OnnxGrounder(Answerer):
                 (folder / contents.DESCRIPTION).read_bytes()
             )
             self._tokenizer = read_tokenizer(folder)
-            self._picture = Graph(folder / contents.PICTURE_GRAPH, providers)
-            self._phrase = Graph(folder / contents.PHRASE_GRAPH, providers)
+            # Packing float weights slows the start, and pays only in a run over few tokens.
+            self._picture = Graph(folder / contents.PICTURE_GRAPH, providers, packed=about.int8)
+            self._phrase = Graph(folder / contents.PHRASE_GRAPH, providers, packed=True)
         except Exception as error:  # ONNX Runtime and tokenizers raise bare exceptions
             raise ModelError(f"cannot load the bundle in {folder}: {first_line(error)}") from None
         self._about, limit = about, about.model.max_text_tokens

@@ -15,11 +15,12 @@ ERRORS_ONLY = 3
 
 
 class Graph:
-    def __init__(self, path: Path, providers: Sequence[str]) -> None:
+    def __init__(self, path: Path, providers: Sequence[str], *, packed: bool) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = ERRORS_ONLY
         # The export has simplified the graph. To look for more takes a second, and gains nothing.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.disable_prepacking", str(int(not packed)))
         # As torch does. Zero is a thread for each core.
         options.intra_op_num_threads = int(
             os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0

@@ -110,7 +110,7 @@ def test_eight_bits_keep_the_boxes_and_a_damaged_bundle_is_named(bundle, tmp_pat
 
 @pytest.mark.slow
 def test_an_export_that_differs_from_the_model_leaves_nothing(bundle, tobvg, tmp_path, monkeypatch):
-    def write_another(folder, _):
+    def write_another(folder, *_):
         shutil.copytree(bundle, folder, dirs_exist_ok=True)
 
     monkeypatch.setattr(exporting, "write_bundle", write_another)

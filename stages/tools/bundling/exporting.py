@@ -27,7 +27,7 @@ def export(grounder: Grounder, out: Path, int8: bool, pictures: Sequence[Image.I
     with new_folder(out) as folder:
         print("Tracing the network, which takes a minute or two.", flush=True)
         try:
-            write_bundle(folder, grounder)
+            write_bundle(folder, grounder, int8)
         except torch.onnx.OnnxExporterError as error:
             reason = first_line(error.__cause__ or error)
             raise UsageError(f"this {name} model cannot be exported: {reason}") from None

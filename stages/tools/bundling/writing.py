@@ -50,7 +50,8 @@ if __name__ == "__main__":
 TRACED_PICTURE, TRACED_PHRASE = (300, 520, 3), "the small one on the left"
 
 
-def write_bundle(folder: Path, grounder: Grounder) -> None:
+def write_bundle(folder: Path, grounder: Grounder, int8: bool) -> None:
+    """Its weights are floats. `int8` says that they are about to be quantised."""
     host = grounder.host
     about = contents.Description(
         tobvg=VERSION,
@@ -58,6 +59,7 @@ def write_bundle(folder: Path, grounder: Grounder) -> None:
         patch=host.patch,
         classes=list(map(list, host.class_names)),
         learns_matches=host.learns_matches,
+        int8=int8,
         training={
             CALIBRATION: grounder.calibration.model_dump(),
             PICTURE_SIDE: grounder.picture_side,

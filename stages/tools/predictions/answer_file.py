@@ -45,7 +45,7 @@ class AnswerFile:
             if not line.strip():
                 continue
             try:
-                answer = json.loads(line)
+                answer = json.loads(line[: line.index(b"\n")])
                 done = Done(number, *(answer[key] for key in Done._fields[1:]))
             except (ValueError, KeyError, TypeError):
                 raise UsageError(
