@@ -82,8 +82,7 @@ def gather_rows(rows: Tensor, counts: list[int] | None) -> Tensor:
     """All processes' rows, of which each has its number in `counts`."""
     if counts is None:
         return rows
-    longest = max(counts)
-    padded = rows.new_empty(len(counts) * longest, rows.shape[1])
-    own = functional.pad(rows, (0, 0, 0, longest - rows.shape[0])).contiguous()
-    distributed.all_gather_into_tensor(padded, own)
-    return torch.cat([padded[n * longest :][:count] for n, count in enumerate(counts)])
+    own = functional.pad(rows, (0, 0, 0, max(counts) - rows.shape[0])).contiguous()
+    padded = [torch.empty_like(own) for _ in counts]
+    distributed.all_gather(padded, own)
+    return torch.cat([each[:count] for each, count in zip(padded, counts, strict=True)])
