@@ -25,7 +25,8 @@ def read_findings(
 ) -> list[Finding]:
     """`frames` and `sizes`, a width and a height, are those of each row's picture."""
     arrays = _arrays(answer_tensors(output))
-    objects: Sequence[np.ndarray | None] = _objects(output, reading) or [None] * len(frames)
+    nothing: Sequence[np.ndarray | None] = [None] * len(frames)
+    objects = _objects(output, reading) or nothing
     return [
         read_finding({name: each[row] for name, each in arrays.items()}, *of_picture)
         for row, of_picture in enumerate(zip(objects, frames, sizes, strict=True))

@@ -22,7 +22,9 @@ from browser import needs_browser, visit
 from fastapi.staticfiles import StaticFiles
 from models import noise
 from PIL import Image
+from workspaces import ROOT
 
+from model import Grounder
 from stages.tools.serving import gate
 from stages.tools.serving.app import build_app
 
@@ -48,6 +50,12 @@ def tiff_claiming_bands():
         for tag, value in (("ImageWidth", 5000), ("ImageLength", 5000), ("SamplesPerPixel", 900)):
             tiff.pages.first.tags[tag].overwrite(value)
     return file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def grounder():
+    """Frozen and uncalibrated, so that every phrase has a match to draw."""
+    return Grounder.from_pretrained(ROOT / "tests/fixtures/format-1/models/tob", device="cpu")
 
 
 @pytest.fixture(scope="module")
@@ -160,6 +168,7 @@ def test_a_taken_port_is_named_before_the_model_loads(url, tobvg):
 
 
 @needs_browser
+@pytest.mark.filterwarnings("ignore:.*truncated")
 def test_the_page_shows_matches_and_maps_on_a_phone(url, grounder, tmp_path):
     phrases = ["the red circle", '<img class="injected" src=x> &amp; ' + "w" * 60]
     seen = visit(f"{url}/visit/#{quote(json.dumps(phrases))}", tmp_path)
