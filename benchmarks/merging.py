@@ -43,10 +43,10 @@ from pipeline.shards.stream import open_samples
 from stages.common.errors import UsageError, run
 from stages.common.params import flatten, validate
 from stages.reporting.charts import COLOURS, MARKERS
+from stages.runtime.frozen_cache import FrozenCache
+from stages.runtime.undecoded import UndecodedPicture, decoded
 from stages.tools.bench.meters import giga_macs
 from stages.tools.editing import nest
-from stages.training.data.frozen_cache import FrozenCache
-from stages.training.data.undecoded import UndecodedPicture, decoded
 
 CLEAR_MARGIN = 0.1  # in an object's mean weight
 COUNTED_PHOTOS = 4

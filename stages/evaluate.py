@@ -10,7 +10,7 @@ from stages.settings.full import load_settings
 def main() -> None:
     settings = load_settings()
     shards = settings.mix()
-    if scored := evaluate(MODEL, shards, settings):
+    if scored := evaluate(MODEL, shards, settings, keep_features=True):
         write_results(METRICS.parent, scored.metrics, scored.predictions)
         lines = {split: scored.predictions[split] for split in scored.metrics}
         explain_examples(scored.grounder, shards, lines).write(EXAMPLES)

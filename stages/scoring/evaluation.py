@@ -11,12 +11,13 @@ from model.preprocessing import truncation_note
 from pipeline.common.atomic import atomic_folder, write_atomically
 from pipeline.shards.manifest import TRAIN
 from pipeline.shards.mix import Mix
-from stages.common.paths import METRICS, PREDICTIONS
+from stages.common.paths import FEATURES, METRICS, PREDICTIONS, real_workspace
+from stages.runtime.frozen_cache import CACHED, FrozenCache
 from stages.runtime.processes import accelerated, count_workers
 from stages.scoring.detection import class_metrics
 from stages.scoring.lines import Line, write_lines
 from stages.scoring.metrics import Scores, per_cent, split_metrics, with_pooled_val
-from stages.scoring.predicting import Predicted, Predictor, predict_split
+from stages.scoring.predicting import Predicted, cached_predictor, predict_split
 from stages.scoring.pretraining import ENCODER_SAW, overlapping_sets
 from stages.scoring.probes import PROBES, all_probes, probe_outcomes
 from stages.scoring.seen import unlisted_note
@@ -37,6 +38,7 @@ def evaluate(
     settings: Settings,
     as_json: bool = False,
     trust_remote_code: bool = False,
+    keep_features: bool = False,
 ) -> Evaluated | None:
     """Print the scores. The main process returns them, with each split's predictions."""
     chosen = settings.evaluate
@@ -50,7 +52,12 @@ def evaluate(
             trust_remote_code=trust_remote_code,
         )
         workers = count_workers(settings.run.workers, accelerator.device)
-        predict = partial(predict_split, Predictor(grounder), shards, show_progress=True)
+        cache = None
+        if grounder.training.get(CACHED):  # Training has then encoded the val pictures already.
+            keeps = keep_features and not chosen.image_size
+            cache = FrozenCache(grounder.host, real_workspace() / FEATURES, precision, keeps)
+        predictor = cached_predictor(grounder, cache)
+        predict = partial(predict_split, predictor, shards, show_progress=True)
         results = {
             split: predict(split, accelerator, workers, partial(all_probes, entry["images"]))
             for split, entry in shards.splits.items()

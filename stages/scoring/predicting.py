@@ -23,7 +23,9 @@ from pipeline.shards.decoding import decode_sample
 from pipeline.shards.mix import Mix
 from pipeline.shards.stream import open_samples
 from stages.common.errors import UsageError
+from stages.runtime.frozen_cache import FrozenCache
 from stages.runtime.loader import load
+from stages.runtime.undecoded import UndecodedPicture
 from stages.scoring.lines import Line, answered, line_order, true_iou, truth_lines
 from stages.scoring.seen import TrainedOn, was_trained_on
 
@@ -65,6 +67,10 @@ class Predictor:
         if finding.untrained_xyxy:
             line["untrained_iou"] = true_iou(line, finding.untrained_xyxy)
         return line
+
+
+def cached_predictor(grounder: Grounder, cache: FrozenCache | None) -> Predictor:
+    return Predictor(grounder, UndecodedPicture.of, cache) if cache else Predictor(grounder)
 
 
 class Predicted(NamedTuple):

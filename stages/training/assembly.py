@@ -16,6 +16,7 @@ from model.preprocessing import truncation_note
 from pipeline.common.progress import progress
 from pipeline.shards.mix import Mix
 from stages.common import paths
+from stages.runtime.frozen_cache import CACHED, FrozenCache, why_not_cached
 from stages.runtime.processes import count_workers
 from stages.settings.full import Settings
 from stages.training.checkpoints.identity import training_settings
@@ -23,7 +24,6 @@ from stages.training.checkpoints.runs import RunFolder
 from stages.training.checkpoints.saver import Saver
 from stages.training.data.absences import prepare_absences
 from stages.training.data.describing import describe_draws
-from stages.training.data.frozen_cache import FrozenCache, why_not_cached
 from stages.training.data.training_set import TrainingSet
 from stages.training.exporting import export_model
 from stages.training.logging.curves import Curves
@@ -55,6 +55,7 @@ def run_training(
         prepare_absences(data.catalog(0), settings.train, record) if host.learns_matches else None
     )
     cache = _frozen_cache(host.train(), settings, precision, accelerator)
+    record[CACHED] = cache is not None
     data.prepare(model, cache is None, phrases)
     stepper = Stepper(host, settings, accelerator, cache)
     saver = Saver(run, checkpoint, model, stepper, select_on)

@@ -13,10 +13,9 @@ from pipeline.common.atomic import atomic_folder
 from pipeline.shards.catalog import Catalog
 from pipeline.shards.generated import set_apart
 from stages.common.paths import MODEL, TRAINING_PREDICTIONS
+from stages.runtime.frozen_cache import FrozenCache
 from stages.scoring.lines import Line, truth_lines, write_lines
-from stages.scoring.predicting import Predictor, make_request
-from stages.training.data.frozen_cache import FrozenCache
-from stages.training.validation.validator import cached_predictor
+from stages.scoring.predicting import Predictor, cached_predictor, make_request
 
 # These keep the training predictions a small part of a full-size run.
 MOST_PICTURES, MOST_LINES = 1000, 5000

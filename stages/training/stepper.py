@@ -14,11 +14,11 @@ from model.host import Host
 from model.objective import TrueBoxes
 from model.ops.tensors import to_device
 from stages.common.errors import UsageError
+from stages.runtime.frozen_cache import FrozenCache
 from stages.settings.full import Settings
 from stages.training.compiling import compile_whole, compiling, keep_compiled_code
 from stages.training.data.batches import Pass
 from stages.training.data.chunks import split_pass
-from stages.training.data.frozen_cache import FrozenCache
 from stages.training.flat_weights import FlatWeights, state_by_group, state_by_weight
 from stages.training.losses import Found, Losses, Part, gather_rows
 from stages.training.metrics import Metrics

@@ -14,7 +14,7 @@ from model.parts.stream import TokenStream
 from model.parts.text import read_text
 from model.pretrained.vocabularies import word_tokenizer
 from model.storage import load_model, save_model
-from stages.training.data.frozen_cache import FrozenCache
+from stages.runtime.frozen_cache import FrozenCache
 
 SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
 VISION = {**SIZES, "num_hidden_layers": 3, "image_size": 48, "patch_size": 8}

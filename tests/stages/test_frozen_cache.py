@@ -10,15 +10,18 @@ import pytest
 import torch
 from models import make_host, settings_for
 from PIL import Image
+from workspaces import read_json
 
 from model.inputs import Frame
 from pipeline.shards.manifest import read_manifest
 from pipeline.shards.mix import Mix
-from stages.training.data import undecoded
+from stages import evaluate
+from stages.cli import main
+from stages.runtime import undecoded
+from stages.runtime.frozen_cache import FrozenCache
+from stages.runtime.undecoded import UndecodedPicture
 from stages.training.data.batches import EpochReader
-from stages.training.data.frozen_cache import FrozenCache
 from stages.training.data.plan import plan_epoch
-from stages.training.data.undecoded import UndecodedPicture
 
 SHARDS = Path(__file__).parents[1] / "fixtures/format-1/shards"
 
@@ -74,3 +77,19 @@ def test_use_marks_the_folder_and_survives_damage_and_freeing(model, tmp_path):
     assert same(cache(pictures), expected)
     shutil.rmtree(cache.folder)
     assert same(cache(pictures), expected)
+
+
+def test_evaluating_encodes_no_picture_twice(train, monkeypatch):
+    train("train.cache_frozen=true", "train.min_scale=1.0", "model.frozen_vision_layers=2")
+    encoded, original = [], FrozenCache._encode
+    monkeypatch.setattr(
+        FrozenCache, "_encode", lambda self, each: encoded.append(1) or original(self, each)
+    )
+    before, probe, test_pictures = sorted(Path(".features").rglob("*")), 1, 8
+    main(["evaluate", "--model", "results/model", "--out", "scores"])
+    assert len(encoded) == probe + test_pictures and sorted(Path(".features").rglob("*")) == before
+    for count in (probe + test_pictures, probe):
+        encoded.clear()
+        evaluate.main()
+        assert len(encoded) == count
+    assert read_json("scores/metrics.json") == read_json("results/metrics.json")

@@ -19,12 +19,12 @@ from model.preprocessing import Preprocessor, resized
 from pipeline.shards.catalog import Catalog
 from pipeline.shards.decoding import decode_sample
 from pipeline.shards.targets import true_boxes
+from stages.runtime.undecoded import UndecodedPicture, decoded
 from stages.settings.full import Settings
 from stages.training.data.absences import DERIVED, NONE, AbsencePlan
 from stages.training.data.plan import EpochPlan, divide, draw_scale
 from stages.training.data.step_size import StepSize
 from stages.training.data.true_objects import true_objects
-from stages.training.data.undecoded import UndecodedPicture, decoded
 
 STEP_DRAWS, PICTURE_DRAWS, PHRASE_DRAWS = 1, 2, 3  # keep the kinds of random draw apart
 

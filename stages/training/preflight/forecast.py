@@ -19,9 +19,9 @@ from stages.common.errors import UsageError
 from stages.common.paths import CHECKPOINTS, FEATURES, MODEL, real_workspace
 from stages.runtime.configuration import Launch
 from stages.runtime.devices import check_gpu_is_usable, cpu_requested, describe_device
+from stages.runtime.frozen_cache import why_not_cached
 from stages.runtime.processes import precision_in_force
 from stages.settings.full import Settings
-from stages.training.data.frozen_cache import why_not_cached
 
 SCHEDULERS = ("sbatch", "qsub", "bsub")  # with one of these, the job may run elsewhere
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")

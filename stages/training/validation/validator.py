@@ -9,14 +9,13 @@ from accelerate import Accelerator
 from model.prediction.calibration import Calibration
 from model.prediction.grounder import Grounder
 from pipeline.shards.mix import Mix
+from stages.runtime.frozen_cache import FrozenCache
 from stages.scoring.absent_phrases import AbsentPhrases
 from stages.scoring.detection import class_metrics
 from stages.scoring.lines import Line
 from stages.scoring.metrics import accuracy
-from stages.scoring.predicting import Predictor, predict_split
+from stages.scoring.predicting import cached_predictor, predict_split
 from stages.scoring.probes import absence_probes
-from stages.training.data.frozen_cache import FrozenCache
-from stages.training.data.undecoded import UndecodedPicture
 from stages.training.validation.calibration import calibrate
 from stages.training.validation.class_calibration import calibrate_classes
 from stages.training.validation.selection import val_splits
@@ -27,10 +26,6 @@ class Validated(NamedTuple):
     deciding: float | None  # over the splits that choose the epoch: that, or exhaustive labels' AP
     calibration: Calibration  # fitted to all the splits together
     ap: float | None = None
-
-
-def cached_predictor(grounder: Grounder, cache: FrozenCache | None) -> Predictor:
-    return Predictor(grounder, UndecodedPicture.of, cache) if cache else Predictor(grounder)
 
 
 @dataclass(frozen=True)

@@ -24,12 +24,13 @@ from model.preprocessing import resized
 from pipeline.common.atomic import write_atomically
 from pipeline.common.source_code import code_digest
 from pipeline.shards.decoding import decode_sample
+from stages.runtime.undecoded import UndecodedPicture, decoded
 from stages.settings.full import Settings
-from stages.training.data.undecoded import UndecodedPicture, decoded
 
 # The code and the libraries between a JPEG's bytes and the pixels that the host is given.
 DECODING_CODE: tuple[Callable[..., object], ...] = (decode_sample, resized, decoded)
 DECODING_LIBRARIES = ("pillow", "simplejpeg", "torch")
+CACHED = "cached_features"  # in a training record: whether the run used this cache
 
 
 def why_not_cached(host: Host, settings: Settings) -> str | None:
@@ -48,8 +49,9 @@ class FrozenCache:
     named by all that turns those into features: the decoding, the weights and the host.
     """
 
-    def __init__(self, host: Host, root: Path, precision: str) -> None:
-        self.host, self.precision = host, precision
+    def __init__(self, host: Host, root: Path, precision: str, adds: bool = True) -> None:
+        """Unless it `adds`, it gives the same features and writes nothing."""
+        self.host, self.precision, self.adds = host, precision, adds
         self.device = next(host.parameters()).device
         # The probe below is too small for ToMe to merge in, so its settings are hashed as well.
         digest = hashlib.sha256(repr((host.config.rival, host.config.image_size)).encode())
@@ -80,8 +82,9 @@ class FrozenCache:
 
     def _mark_used(self) -> None:
         """Its modification time tells a folder in use from one that may be freed."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with suppress(PermissionError):  # a colleague's, which is only read
+        if self.adds:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError, PermissionError):  # a colleague's is only read
             os.utime(self.folder)
 
     def _path(self, picture: Picture) -> Path:
@@ -98,7 +101,8 @@ class FrozenCache:
             return load(path.read_bytes())
         except (OSError, SafetensorError):  # absent, or cut short by a crash
             content = self._encode(picture)
-        write_atomically(path, content)
+        if self.adds:
+            write_atomically(path, content)
         return load(content)
 
     @torch.no_grad()
