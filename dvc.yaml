@@ -81,6 +81,7 @@ stages:
   shard:
     cmd: python -m stages.shard
     deps:
+      - .derived/inputs/shards
       - .derived/index
       - .derived/photos
       - pipeline/common

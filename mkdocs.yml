@@ -12,6 +12,7 @@ nav:
       - guides/reproduce-the-papers.md
       - guides/run-experiments.md
       - guides/your-own-data.md
+      - guides/stream-and-mix.md
       - guides/reuse-the-shards.md
       - guides/other-models.md
       - guides/use-a-model.md
