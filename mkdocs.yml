@@ -18,6 +18,7 @@ nav:
       - guides/use-a-model.md
       - guides/the-hub.md
       - guides/long-runs.md
+      - guides/large-data-sets.md
       - guides/methods-in-your-model.md
       - guides/workspaces.md
   - Reference:

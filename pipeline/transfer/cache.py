@@ -1,25 +1,20 @@
 """The per-user download cache. A file is locked while it is fetched, and checked at each use."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from platformdirs import user_cache_path
 
 from ..common.errors import DataError
 from ..common.files import file_digest
+from ..common.user_cache import cache_folder
 from .config import RemoteFile, RetryPolicy
 from .mirrors import Downloader
 
 UNSTATED_ARCHIVE_LIMIT = 64 * 2**30
 PHOTO_LIMIT = 256 * 2**20
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("TOBVG_CACHE") or user_cache_path("tobvg")).expanduser()
 
 
 def cached_archive(remote: RemoteFile) -> Path | None:

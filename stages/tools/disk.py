@@ -10,10 +10,10 @@ from filelock import Timeout
 from ruamel.yaml import YAML
 
 from pipeline.common.disk import format_size, size_on_disk
-from pipeline.transfer.cache import cache_folder
+from pipeline.common.user_cache import cache_folder
 from stages.common.errors import UsageError
 from stages.common.params import PARAMS, read_yaml
-from stages.common.paths import CHECKPOINTS, FEATURES, MODEL
+from stages.common.paths import CHECKPOINTS, FEATURES, MODEL, REUSE
 from stages.tools.activity import is_busy, is_held
 from stages.tools.git import git, in_repository, repository_prefix
 from stages.training.checkpoints.runs import CONTINUED, RunFolder, list_runs
@@ -48,6 +48,7 @@ def clean(free: bool, chosen: Sequence[Path]) -> None:
         for entry in FEATURES.glob(CACHE_ENTRIES) if free else ():
             entry.unlink(missing_ok=True)
         _print_row(size, FEATURES, f"computed again when needed: {verdict}")
+    _print_row(size_on_disk(REUSE), REUSE, "spares the data stages work; may be deleted: kept")
     _print_row(size_on_disk(DVC_CACHE), DVC_CACHE, "every run's outputs: see `dvc gc --help`")
     _print_row(size_on_disk(cache_folder()), cache_folder(), "all workspaces' downloads: kept")
     if free:
