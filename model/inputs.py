@@ -46,7 +46,11 @@ class Patches(Sequence[Picture]):
         frames, first = [picture.frame for picture in pictures], pictures[0].pixels
         rgb = [picture.pixels.permute(1, 2, 0) for picture in pictures]
         layout = layout.map(lambda array: to_device(array, first.device))
-        return cls(frames, cut_patches(rgb, frames, patch, first.new_zeros), layout)
+        if first.is_cpu:  # NumPy copies short runs of bytes several times faster.
+            pixels = torch.from_numpy(cut_patches([each.numpy() for each in rgb], frames, patch))
+        else:
+            pixels = cut_patches(rgb, frames, patch, first.new_zeros)
+        return cls(frames, pixels, layout)
 
     def __len__(self) -> int:
         return len(self.frames)

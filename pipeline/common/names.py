@@ -72,5 +72,5 @@ _GROUPS = [set().union(*map(forms, group.split())) for group in SYNONYMS.split("
 
 def with_synonyms(name: str) -> set[str]:
     """The keys of all the ways to say it."""
-    own = forms(name)
-    return own.union(*(group for group in _GROUPS if name_key(name) in group))
+    key = name_key(name)
+    return forms(name).union(*(group for group in _GROUPS if key in group))

@@ -176,6 +176,6 @@ class EpochReader:
 def _boxed_rows(owner: int, picture: Picture, record: Record) -> Iterator[_Row]:
     size = np.array([record["width"], record["height"]] * 2)
     for ref in record["refs"]:
-        relative = torch.from_numpy(np.array([ref["bbox_xyxy"], *true_boxes(ref)]) / size)
-        boxes = picture.frame.to_canvas(relative).float()
+        relative = np.array([ref["bbox_xyxy"], *true_boxes(ref)]) / size
+        boxes = torch.from_numpy(picture.frame.to_canvas(relative).astype(np.float32))
         yield from (_Row(owner, each["text"], boxes, ref["box_ratio"]) for each in ref["sentences"])
