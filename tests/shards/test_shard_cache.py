@@ -1,6 +1,7 @@
 """The cache of shards behind a URL, and the indexes that let a reader start without them."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,3 +73,15 @@ def test_a_damaged_index_is_named(painted_shards, tmp_path):
     for read in (lambda: Mix(root).catalog("train"), lambda: verify_shards(root)):
         with pytest.raises(DataError, match=f"{index.name} has been altered"):
             read()
+
+
+def test_a_frozen_index_still_says_where_each_phrase_lies():
+    with serving(Path(__file__).parents[1] / "fixtures/shards-indexed") as server:
+        catalog = Mix(server.url, ShardCache()).catalog("train", 1)
+        assert len(catalog.expressions) == 18 and not server.shards_fetched()
+        texts = catalog.label("text", catalog.expressions).to_pylist()
+        for row, text in zip(catalog.expressions, texts, strict=True):
+            record = catalog.load(row["sample"])[1]
+            ref, size = record["refs"][row["ref"]], [record["width"], record["height"]] * 2
+            assert ref["sentences"][row["sentence"]]["text"] == text
+            assert row["box"] * size == pytest.approx(ref["bbox_xyxy"], abs=1e-4)
