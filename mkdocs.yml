@@ -16,6 +16,7 @@ nav:
       - guides/reuse-the-shards.md
       - guides/other-models.md
       - guides/use-a-model.md
+      - guides/serve-and-export.md
       - guides/the-hub.md
       - guides/long-runs.md
       - guides/large-data-sets.md

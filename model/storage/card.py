@@ -63,7 +63,8 @@ def _data(training: dict[str, Any]) -> Iterator[str]:
         yield f"Trained on {training['expressions']:,} expressions of {datasets}."
         yield f"Credit: {source['credit']}"
         yield f"The data's licence: {source['licence']}"
-        if earlier := dict.fromkeys(name for each in history[:-1] for name in each):
+        names = dict.fromkeys(name for each in history for name in each)
+        if earlier := [name for name in names if name not in source["datasets"]]:
             yield f"Earlier training used {', '.join(earlier)}, whose terms also apply."
     else:
         yield "No training by tobvg is on record."

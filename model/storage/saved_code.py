@@ -38,16 +38,16 @@ def network_files(network: str, families: Iterable[str | None]) -> set[Path]:
 
 def users_files(host: Host) -> list[str]:
     """Those of the host's files in `model/` that are not as tobvg released them."""
-    families = (find_family(each.config.model_type, role) for role, each in host.encoders().items())
-    used = (
-        file for file in network_files(host.config.network, families) if PACKAGE in file.parents
-    )
     if (ROOT / RECORD).is_file():
         released = json.loads((ROOT / RECORD).read_bytes())["files"]
-        own = [f for f in used if _blob_id(f) != released.get(f.relative_to(ROOT).as_posix())]
+        files = PACKAGE.rglob("*.py")
+        own = {f for f in files if _blob_id(f) != released.get(f.relative_to(ROOT).as_posix())}
     else:
-        added = set(_users_components())
-        own = [file for file in used if file in added]
+        own = set(_users_components())
+    if own:  # Following the imports is slow.
+        encoders = host.encoders().items()
+        families = (find_family(each.config.model_type, role) for role, each in encoders)
+        own &= network_files(host.config.network, families)
     return sorted(file.relative_to(PACKAGE).as_posix() for file in own)
 
 
