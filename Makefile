@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run lint quick test docs gpu
+.PHONY: run lint quick test pytest docs gpu
 
 # The whole pipeline, on the settings in params.yaml: at first, the demo.
 run: .venv/installed
@@ -15,7 +15,11 @@ lint: .venv/installed
 quick: lint
 	.venv/bin/pytest -q -n 2 --dist worksteal -m "not slow"
 
-test: lint
+# Side by side, since the linters use only one core.
+test: .venv/installed
+	$(MAKE) -j 2 lint pytest
+
+pytest: .venv/installed
 	.venv/bin/pytest -q -n 2 --dist worksteal
 
 # Rewrites the generated pages, then builds the manual in build/site.

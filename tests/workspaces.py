@@ -16,7 +16,9 @@ QUICK = ("shards.views=1", "train.epochs=2", "train.batch_size=32", "model.dropo
 
 
 def environment(**extra):
-    inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "DVC_ROOT")}
+    # Without bytecode, every process would compile the workspace's code again.
+    unset = ("PYTHONPATH", "DVC_ROOT", "PYTHONDONTWRITEBYTECODE")
+    inherited = {k: v for k, v in os.environ.items() if k not in unset}
     path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
     return {**inherited, "PATH": path, "OMP_NUM_THREADS": "1", **extra}
 

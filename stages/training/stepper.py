@@ -56,7 +56,8 @@ class Stepper:
         # Accelerate's wrapper of an optimiser searches for a package in every step.
         self.optimizer = torch.optim.AdamW(groups, amsgrad=train.amsgrad, fused=True)
         self.scaler = accelerator.scaler or torch.GradScaler(enabled=False)
-        self.network = accelerator.prepare(self.losses)
+        # It is on its device already, and a move to `cpu:0` would copy it out of the flat tensors.
+        self.network = accelerator.prepare_model(self.losses, device_placement=False)
 
     def save_memory(self, checkpointing: bool, chunks: int, cuda_graphs: bool = False) -> None:
         """Neither changes the loss: rho is still taken over a whole pass, whatever its chunks."""

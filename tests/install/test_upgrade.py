@@ -208,7 +208,7 @@ main()
 
 
 def test_an_upgrade_that_is_stopped_at_any_moment_is_finished_by_the_next(old, tobvg, tmp_path):
-    append(old / BOXES, MINE)
+    edit(old / BOXES, '"""', f'{MINE}"""')
     unbroken = shutil.copytree(old, tmp_path / "unbroken")
     tobvg(unbroken, "upgrade")
     command, site = (sys.executable, "-P", "-c", STOP, "upgrade"), str(tobvg.site)

@@ -108,7 +108,7 @@ def test_init_repro_and_predict_work_from_the_wheel(user, tmp_path):
     for changed in ("stages/reporting/template/page.css", "model/explain.py"):
         with (workspace / changed).open("a") as file:
             file.write("\n")
-    assert list(json.loads(user(workspace, "dvc", "status", "--json"))) == ["report"]
+    assert list(json.loads(user(workspace, "dvc", "status", "--json"))) == ["evaluate", "report"]
 
     # Outside the workspace, the installed code runs, and beside files that share its names.
     (tmp_path / "model.py").write_text("MINE = True\n")

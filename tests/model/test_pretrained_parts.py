@@ -38,7 +38,8 @@ def test_resnet_is_the_librarys_and_random_detr_layers_train_as_new_parts():
     batch, trunk = make_batch(preprocessor), host.train().trunk
     theirs = AutoModel.from_pretrained("microsoft/resnet-50")(canvas(batch)).last_hidden_state
     expected = trunk.projection(theirs.flatten(2).mT)[0]
-    torch.testing.assert_close(trunk.embed(batch.pictures)[0, : len(expected)], expected)
+    tokens = trunk.embed(preprocessor.cut(batch).pictures)
+    torch.testing.assert_close(tokens[0, : len(expected)], expected)
     assert is_loaded(host, trunk.vision_encoder) and not is_loaded(host, trunk.layers)
     assert "started random" in host.departures()[0] and not host.pretraining_sets()
     trained = [name for name, w in trunk.vision_encoder.named_parameters() if w.requires_grad]

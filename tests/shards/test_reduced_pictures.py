@@ -121,7 +121,7 @@ def test_each_is_decoded_once_for_any_number_of_workers(
 ):
     build(painted_shards.parent, tmp_path / "two", monkeypatch, max_side=MAX_SIDE, workers=2)
     assert contents(tmp_path / "two") == contents(reduced)
-    assert {path.suffix for path in contents(reduced)} == {".tar", ".json", ".md"}
+    assert {path.suffix for path in contents(reduced)} == {".tar", ".json", ".md", ".parquet"}
     names, decode = [], samples.decode_reduced
     monkeypatch.setattr(samples, "decode_reduced", lambda *a: names.append(a[1]) or decode(*a))
     build(painted_shards.parent, tmp_path / "one", monkeypatch, max_side=MAX_SIDE)

@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader
 from pipeline import open_shards
 from pipeline.common.errors import DataError
 from pipeline.shards import remote
+from pipeline.shards.cache import ShardCache
 from stages.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -109,6 +110,7 @@ def test_s3_with_dropped_connections(s3, painted_shards, train_rows, tmp_path, c
 
     for start in ("fork", "spawn"):
         s3.cuts = 1
+        shutil.rmtree(ShardCache().folder)
         shards = open_shards(url, "train", view=1)
         workers = {"num_workers": 2 if start == "fork" else 1, "multiprocessing_context": start}
         loader = DataLoader(shards, None, collate_fn=key_of, timeout=120, **workers)

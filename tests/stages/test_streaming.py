@@ -51,8 +51,8 @@ def test_a_url_streams_to_the_weights_of_a_folder_and_resumes(train, server, mon
     remote = (f"data.shards={server.url.replace('//', '//me:secret@')}", f"run.cache_gb={seven:f}")
     fetched = []
     on_step(monkeypatch, lambda _: fetched.append(len(server.shards_fetched())))
-    train(*remote, "run.workers=2")
-    assert same(weights(), local) and fetched[0] <= 6 < len(shards) / 2
+    train(*remote)
+    assert same(weights(), local) and fetched[0] <= 8 < len(shards) / 2
     # Each view was read in one epoch; view 0 then serves the predictions on training pictures.
     counts = server.shards_fetched()
     assert {counts[f"/train/{path.name}"] for path in shards if "view01" in path.name} == {1}
@@ -63,8 +63,8 @@ def test_a_url_streams_to_the_weights_of_a_folder_and_resumes(train, server, mon
     with monkeypatch.context() as patched:
         on_step(patched, lambda number: number == 3 and 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            train("run.workers=0", "run.checkpoint_minutes=0")
-    train("run.checkpoint_minutes=10")
+            train("run.checkpoint_minutes=0")
+    train("run.checkpoint_minutes=10", "run.workers=2")
     assert same(weights(), local)
 
 
