@@ -24,6 +24,7 @@ SAMPLE = np.dtype(
         ("picture_hash", "S16"),
         ("width", np.int32),
         ("height", np.int32),
+        ("original_size", np.int32, 2),
         ("set", np.int32),
         ("shard", np.int32),
         ("jpeg", np.int64, 2),

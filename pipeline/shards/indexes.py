@@ -46,12 +46,14 @@ SCHEMA = pa.schema(
         "fingerprint": pa.string(),  # in view 0
         "width": pa.int32(),
         "height": pa.int32(),
+        "original_size": pa.list_(pa.int32(), 2),
         "jpeg": pa.list_(pa.int64(), 2),  # offset and size
         "json": pa.list_(pa.int64(), 2),
         "crc": pa.uint32(),
         "queries": pa.list_(QUERY),
     }
 )
+COPIED = ("image_id", "picture_hash", "width", "height", "original_size")
 NO_BOX = {"box": [float("nan")] * 4, "boxes": 0, "box_ratio": float("nan")}
 
 
@@ -96,7 +98,7 @@ def scan_shard(shard: ListedFile) -> pa.Table:
         parts = [data[offset : offset + size] for offset, size in places.values()]
         record = with_generated(json.loads(parts[1]))
         rows.append(
-            {key: record[key] for key in ("image_id", "picture_hash", "width", "height")}
+            {key: record[key] for key in COPIED}
             | {"fingerprint": None if record["view"] else record.get("fingerprint")}
             | {"shard": shard.entry["sha256"], **places, "crc": checksum(parts)}
             | {"queries": list(_queries(record))}

@@ -31,7 +31,7 @@ from stages.training.data.plan import training_rows
 from stages.training.data.true_objects import detected_classes
 from stages.training.preflight.readability import check_readable
 
-CHECKED_PHRASES, MEASURED_PICTURES = 5000, 200
+CHECKED_PHRASES = 5000
 # A saved model gets shared, and a URL of shards may be private or hold a password.
 UNRECORDED: dict[str, Any] = {"presets": True, "evaluate": True, "run": True, "data": {"shards"}}
 
@@ -77,8 +77,7 @@ def starting_model(
 
 def _usual_side(catalog: Catalog, samples: np.ndarray) -> int:
     """Of the original pictures, which the shards may have reduced."""
-    some = samples[:: 1 + len(samples) // MEASURED_PICTURES]
-    areas = [np.prod(catalog.load(row)[1]["original_size"]) for row in some]
+    areas = catalog.samples["original_size"][samples].prod(axis=1, dtype=float)
     return round(float(np.median(areas)) ** 0.5)
 
 
