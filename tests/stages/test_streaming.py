@@ -127,3 +127,12 @@ def test_dvc_keeps_the_shards_and_follows_their_manifest(workspace, server):
     with (server.folder / "manifest.json").open("a") as file:
         file.write("\n")
     assert "modified" in call(workspace, "dvc", "status", "check_data", "--json").stdout
+
+
+def test_an_experiment_keeps_shards_that_were_copied_into_the_workspace(workspace):
+    shutil.rmtree("data/shards")
+    shutil.copytree(FORMAT_1, "data/shards")
+    configure(workspace, "data.source=shards")
+    call(workspace, "dvc", "exp", "run", "shard")
+    assert read_json("data/shards/manifest.json") == read_json(FORMAT_1 / "manifest.json")
+    assert read_json("data/shard-counts.json")["data"]["train_pictures"] < 24

@@ -1,9 +1,12 @@
 """`tobvg preset NAME... [--set KEY=VALUE]...`."""
 
 import json
+import subprocess
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
+
+from stages.common.errors import UsageError
 
 HELP = "apply presets and settings to params.yaml, or list the presets"
 
@@ -38,6 +41,7 @@ def run(arguments: Namespace) -> None:
     _track_new_code()
     if after == before:
         print(f"{PARAMS} already has these settings.")
+        _record_own_shards()
         return
     backup = back_up(PARAMS)
     edit_params(PARAMS, after)
@@ -45,6 +49,21 @@ def run(arguments: Namespace) -> None:
         if key not in before or before[key] != value:
             print(f"{key}: {json.dumps(before.get(key))} -> {json.dumps(value)}")
     print(f"The old file is kept as {backup}.")
+    _record_own_shards()
+
+
+def _record_own_shards() -> None:
+    """`dvc exp run` first resets each output to what DVC has recorded, which may be nothing."""
+    from stages.common.data_settings import load_data_settings
+    from stages.common.paths import SHARDS
+    from stages.tools.dvc_command import DVC, environment
+
+    data = load_data_settings().data
+    named = [Path(each.path) for each in data.shards] or [SHARDS]
+    if data.brings_shards and SHARDS.is_dir() and any(n.is_relative_to(SHARDS) for n in named):
+        print(f"Recording {SHARDS} with DVC, so that experiments keep it.", flush=True)
+        if subprocess.run([*DVC, "repro", "--quiet", "shard"], env=environment()).returncode:
+            raise UsageError("that failed; run `dvc repro shard` before any experiment")
 
 
 def _settle_resume_from(values: dict[str, Any], assignments: list[str]) -> None:

@@ -1,11 +1,9 @@
 """Runs a study's queue as DVC experiments, and remembers the scores of those that are done."""
 
 import json
-import os
 import re
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +22,7 @@ from stages.common.errors import UsageError
 from stages.common.params import PARAMS, flatten, read_yaml
 from stages.common.paths import METRICS, STUDIES
 from stages.scoring.metrics import Scores
+from stages.tools import dvc_command
 from stages.tools.git import git
 from stages.tools.studies.inputs import Inputs
 from stages.tools.studies.plan import Run
@@ -148,15 +147,13 @@ class Queue:
         command = ["--wait-for-lock", "exp", "run", "evaluate", "--temp", "--name", experiment.name]
         place = f"{len(self._processes) + 1}/{len(self.waiting)}"
         print(f"Starting {place}: {experiment.name}, logged in {experiment.log}", flush=True)
-        # The stages name `python`, which must be this environment's.
-        path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
         experiment.error_file.unlink(missing_ok=True)
-        own = {"PATH": path, "TOBVG_ERROR_FILE": str(experiment.error_file.resolve())}
+        own = {"TOBVG_ERROR_FILE": str(experiment.error_file.resolve())}
         with experiment.log.open("wb") as log:
             self._processes.append(
                 subprocess.Popen(
-                    [sys.executable, "-m", "dvc", *command, *changes],
-                    env=os.environ | environment | own,
+                    [*dvc_command.DVC, *command, *changes],
+                    env=dvc_command.environment() | environment | own,
                     stdout=log,
                     stderr=subprocess.STDOUT,
                 )
