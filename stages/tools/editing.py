@@ -121,6 +121,9 @@ def _write(section: CommentedMap, key: str, value: Any) -> None:
         section = section[name]
     if last in section:
         section[last] = value
+        if comments := section.ca.items.get(last):
+            # DVC writes lists as blocks. This remnant of one would garble the lines after it.
+            comments[3] = None
     else:
         _insert(section, last, value, FIELDS[key].description)
 

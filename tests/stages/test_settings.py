@@ -2,18 +2,20 @@
 
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
+from dvc.utils.hydra import apply_overrides
 from models import settings_for
 from workspaces import ROOT, call
 
 from stages.common.errors import UsageError
-from stages.common.params import flatten, read_yaml
+from stages.common.params import PARAMS, flatten, read_yaml
 from stages.presets.library import expand, preset_files, preset_size
 from stages.settings.full import load_settings
-from stages.tools.editing import FIELDS, resolve
+from stages.tools.editing import FIELDS, edit_params, resolve
 
 
 @pytest.fixture
@@ -208,3 +210,13 @@ def test_a_data_preset_keeps_local_copies_that_serve_it(tmp_path):
 
 def test_a_stage_takes_help_for_help():
     assert "usage:" in call(ROOT, sys.executable, "-m", "stages.shard", "--help").stdout
+
+
+def test_presets_apply_to_a_file_that_an_experiment_has_rewritten(tmp_path):
+    path = Path(shutil.copy(ROOT / PARAMS, tmp_path))
+    apply_overrides(path, ["evaluate.r=0"])
+    for presets in (["refcoco", "tob-attbalance"], ["demo", "tob-tiny"]):
+        values = resolve(flatten(read_yaml(path)), presets, ["train.betas=0.8,0.9"])
+        edit_params(path, values)
+        assert flatten(read_yaml(path)) == values
+    assert "# AdamW's betas." in path.read_text()
