@@ -94,7 +94,7 @@ stages:
     params: [shards]
     outs:
       - data/shards: {persist: true}  # data.shards may name it, and a rebuild keeps what it can
-    metrics: [data/shard-counts.json]
+    metrics: [.derived/shard-counts.json]
 
   train:
     cmd: python -m stages.runtime.launch stages.train

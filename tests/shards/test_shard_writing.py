@@ -148,7 +148,7 @@ def test_the_stage_follows_its_settings(
     manifest = verify_shards("data/shards")
     assert manifest["recipe"] == shards | {"crop": unset, "flip": unset}
     assert manifest["source"].items() >= SUMMARY.items()
-    counts = json.loads(Path("data/shard-counts.json").read_text())["data"]
+    counts = json.loads(Path(".derived/shard-counts.json").read_text())["data"]
     assert list(counts.values()) == [24, 216, 4, 36, 0, 3]
     train = manifest["splits"]["train"]
     assert [shard["samples"] for shard in train["shards"]] == [24] * (views + 1)

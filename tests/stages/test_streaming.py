@@ -76,7 +76,7 @@ def test_a_swapped_shard_is_named_and_never_trained_on(train, server, monkeypatc
     on_step(monkeypatch, lambda _: pytest.fail("a step was taken"))
     shards = f"data.shards={getattr(server, place)}"
     with pytest.raises(DataError, match=f"{first.name} has been altered"):
-        train("data.source=shards", shards, "train.shuffle_window=null")
+        train("data.source=shards", shards, "train.batch_size=200")  # a step reads every shard
 
 
 def test_a_filtered_mix_with_released_shards_trains_and_scores(train, server, capsys):
@@ -135,4 +135,4 @@ def test_an_experiment_keeps_shards_that_were_copied_into_the_workspace(workspac
     configure(workspace, "data.source=shards")
     call(workspace, "dvc", "exp", "run", "shard")
     assert read_json("data/shards/manifest.json") == read_json(FORMAT_1 / "manifest.json")
-    assert read_json("data/shard-counts.json")["data"]["train_pictures"] < 24
+    assert read_json(".derived/shard-counts.json")["data"]["train_pictures"] < 24
