@@ -48,11 +48,11 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def link_or_copy(file: Path, path: Path) -> None:
+def link_or_copy(file: Path | str, path: Path | str) -> None:
     """Put at `path` a file that nothing will write to again."""
-    with atomic_file(path) as partial:
+    with atomic_file(Path(path)) as partial:
         try:
-            partial.hardlink_to(file.resolve())
+            partial.hardlink_to(Path(file).resolve())
         except OSError:  # It is on another disk, or on one without links.
             shutil.copyfile(file, partial)
 

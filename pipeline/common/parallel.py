@@ -1,16 +1,22 @@
 """Map over an executor in order, holding only a few results at a time."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from os import cpu_count
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+
+def count_cores() -> int:
+    """Those that this process may use, which under a scheduler are not all the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 # Pillow decodes without the GIL. Each thread holds a whole picture, which bounds their number.
-DECODING_THREADS = min(4, cpu_count() or 1)
+DECODING_THREADS = min(4, count_cores())
 
 
 def map_in_order(

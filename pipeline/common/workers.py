@@ -18,7 +18,7 @@ import cv2
 
 from .cluster import open_cluster
 from .errors import DataError
-from .parallel import Item, Result, map_in_order
+from .parallel import Item, Result, count_cores, map_in_order
 
 Note = TypeVar("Note")
 CALLS_PER_WORKER = 3  # under way at a time, so that none waits for its next
@@ -47,7 +47,7 @@ class Workers:
                 yield item
 
         cv2.setNumThreads(0)  # Its own threads would only compete with the workers.
-        count = min(self.processes or _count_cores(), most)
+        count = min(self.processes or count_cores(), most)
         if count <= 1 and not self.cluster:
             yield from ((note, function(item)) for note, item in calls)
             return
@@ -57,10 +57,6 @@ class Workers:
 
 
 LOCAL = Workers()
-
-
-def _count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

@@ -8,12 +8,12 @@ import filecmp
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
 from pipeline.common.links import broken_link
+from stages.common.dvc_command import DVC
 from stages.common.errors import UsageError
 from stages.common.paths import DERIVED, RESULTS, SHARDS, real_workspace
 
@@ -56,7 +56,7 @@ def check_input(key: str, path: Path) -> None:
     absent = [file for file in trackers if not file.with_suffix("").exists()]
     if absent and real_workspace() != Path.cwd():
         # For an experiment that names a stage, DVC checks out only what that stage depends on.
-        subprocess.run([sys.executable, "-m", "dvc", "checkout", "--quiet", *absent])
+        subprocess.run([*DVC, "checkout", "--quiet", *absent])
     if absent := [file for file in absent if not file.with_suffix("").exists()]:
         raise UsageError(
             f"{key}: {absent[0].with_suffix('')} is under `dvc add`, and its files are not here. "

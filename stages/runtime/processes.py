@@ -9,6 +9,7 @@ import torch
 from accelerate import Accelerator, PartialState
 
 from model.ops.precision import resolve_precision, without_cudnn_attention
+from pipeline.common.parallel import count_cores
 from stages.runtime.configuration import SHARDED, sharded_error
 from stages.runtime.devices import check_gpu_is_usable, cpu_requested
 from stages.runtime.launch import USE_ALL_CORES
@@ -32,7 +33,7 @@ def accelerated(
         raise sharded_error(kind)
     alone_on_a_cpu = accelerator.device.type == "cpu" and accelerator.num_processes == 1
     if alone_on_a_cpu and os.environ.get(USE_ALL_CORES):
-        torch.set_num_threads(min(_usable_cores(), psutil.cpu_count(logical=False) or 1))
+        torch.set_num_threads(min(count_cores(), psutil.cpu_count(logical=False) or 1))
     with advising_on_memory(memory_advice), without_cudnn_attention():
         yield accelerator, precision
     accelerator.end_training()
@@ -49,9 +50,5 @@ def count_workers(wanted: int | None, device: torch.device) -> int:
     """Loader processes for this process."""
     if wanted is not None:
         return wanted
-    cores = _usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    cores = count_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return min(MAX_WORKERS.get(device.type, MAX_GPU_WORKERS), cores)
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -55,8 +55,8 @@ def run(arguments: Namespace) -> None:
 def _record_own_shards() -> None:
     """`dvc exp run` first resets each output to what DVC has recorded, which may be nothing."""
     from stages.common.data_settings import load_data_settings
+    from stages.common.dvc_command import DVC, environment
     from stages.common.paths import SHARDS
-    from stages.tools.dvc_command import DVC, environment
 
     data = load_data_settings().data
     named = [Path(each.path) for each in data.shards] or [SHARDS]

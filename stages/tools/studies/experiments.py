@@ -18,11 +18,11 @@ import psutil
 from dvc.exceptions import DvcException
 
 from pipeline.common.atomic import write_atomically
+from stages.common import dvc_command
 from stages.common.errors import UsageError
 from stages.common.params import PARAMS, flatten, read_yaml
 from stages.common.paths import METRICS, STUDIES
 from stages.scoring.metrics import Scores
-from stages.tools import dvc_command
 from stages.tools.git import git
 from stages.tools.studies.inputs import Inputs
 from stages.tools.studies.plan import Run

@@ -1,6 +1,5 @@
 """Writes and reads one checkpoint: a folder with model/, best/ and state.pt."""
 
-import os
 import pickle
 import shutil
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from typing import Any
 import torch
 
 from model.errors import ModelError
-from pipeline.common.atomic import flush_to_disk
+from pipeline.common.atomic import flush_to_disk, link_or_copy
 from stages.common.errors import UsageError
 from stages.training.checkpoints.runs import RunFolder
 from stages.training.schedule import Position
@@ -39,7 +38,7 @@ def write_checkpoint(
     try:
         save_model(partial / MODEL)
         if source := partial / MODEL if is_best else best:
-            shutil.copytree(source, partial / BEST, copy_function=_link_or_copy)
+            shutil.copytree(source, partial / BEST, copy_function=link_or_copy)
         with (partial / STATE).open("wb") as file:
             torch.save({"format": FORMAT, "position": asdict(position), **state}, file)
         for path in (*partial.rglob("*"), partial):
@@ -67,10 +66,3 @@ def read_checkpoint(folder: Path, mmap: bool = False) -> tuple[Position, dict[st
     if state["format"] != FORMAT:
         raise UsageError(f"{folder} has format {state['format']}; upgrade tobvg to read it")
     return Position(**state["position"]), state
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # some cluster file systems have no hard links
-        shutil.copyfile(source, target)

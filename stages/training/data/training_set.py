@@ -7,7 +7,6 @@ import numpy as np
 from accelerate import Accelerator
 
 from model.prediction.grounder import Grounder
-from pipeline.shards.catalog import Catalog
 from pipeline.shards.manifest import TRAIN
 from pipeline.shards.mix import Mix
 from stages.common.errors import UsageError
@@ -15,16 +14,10 @@ from stages.runtime.loader import load
 from stages.runtime.processes import count_workers
 from stages.scoring.absent_phrases import AbsentPhrases
 from stages.settings.full import Settings
-from stages.settings.train import Train
 from stages.training.data.absences import plan_absences
 from stages.training.data.batches import EpochReader, Pass
 from stages.training.data.plan import plan_epoch
 from stages.training.data.prefetching import Item, with_checked_shards
-
-
-def training_catalog(mix: Mix, train: Train, view: int = 0) -> Catalog:
-    # What was written from all the boxes would give away those that label_fraction hides.
-    return mix.catalog(TRAIN, view, generated=train.label_fraction == 1)
 
 
 class TrainingSet:
@@ -32,7 +25,9 @@ class TrainingSet:
 
     def __init__(self, settings: Settings, mix: Mix, accelerator: Accelerator) -> None:
         self.settings, self.mix, self.accelerator = settings, mix, accelerator
-        self.catalog = lru_cache(1)(partial(training_catalog, mix, settings.train))  # by view
+        # What was written from all the boxes would give away those that label_fraction hides.
+        generated = settings.train.label_fraction == 1
+        self.catalog = lru_cache(1)(partial(mix.catalog, TRAIN, generated=generated))  # by view
 
     def prepare(self, model: Grounder, decode: bool, phrases: AbsentPhrases | None) -> None:
         self.preprocessor, self.decode = model.preprocessor, decode
