@@ -16,12 +16,11 @@ from pathlib import Path
 import numpy as np
 from ruamel.yaml import YAML
 
+from benchmarks.costs import measure, measure_command
 from benchmarks.shard_scale import (
     PHRASES,
     STAGES,
     make_workspace,
-    measure,
-    measure_command,
     write_dataset,
 )
 from stages.common.errors import UsageError, run

@@ -11,22 +11,18 @@ import argparse
 import json
 import os
 import random
-import resource
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
-import psutil
 from ruamel.yaml import YAML
 
+from benchmarks.costs import HEADING, measure
 from pipeline.common.pictures import decode_picture
 from pipeline.shards.manifest import TRAIN, read_manifest
 from pipeline.sources.official.writer import AnnotationWriter
@@ -37,14 +33,7 @@ STAGES = ("check_data", "download_refs", "index", "download_coco", "shard")
 SPLIT_SHARES = {"train": 0.85, "val": 0.075, "testA": 0.0375, "testB": 0.0375}  # RefCOCO's
 SENTENCES_PER_OBJECT = 3
 PHRASES = ("man on the left", "red shirt", "second from right", "dog on a couch", "top bowl")
-MEMORY_INTERVAL_SECONDS = 0.5
 TEXTURE_EVERY = 4  # Textures have landmarks, as photos do. Flat blobs are far quicker to measure.
-
-
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-    peak_bytes: int
 
 
 def write_dataset(
@@ -137,32 +126,6 @@ def make_workspace(workspace: Path, data: Path, views: int) -> None:
     yaml.dump(settings, workspace / "params.yaml")
 
 
-def measure(workspace: Path, *module_and_arguments: str) -> Cost:
-    return measure_command(workspace, sys.executable, "-m", *module_and_arguments)
-
-
-def measure_command(workspace: Path, *command: str | Path) -> Cost:
-    """Wall time, and the CPU time and peak memory of the process together with its workers."""
-    before, began, peak = _cpu_of_children(), time.monotonic(), 0
-    with subprocess.Popen(command, cwd=workspace, stdout=sys.stderr) as process:
-        while process.returncode is None:
-            with suppress(psutil.Error):
-                parent = psutil.Process(process.pid)
-                family = [parent, *parent.children(recursive=True)]
-                # PSS counts a page that forked workers share once.
-                peak = max(peak, sum(member.memory_full_info().pss for member in family))
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(MEMORY_INTERVAL_SECONDS)
-    if process.returncode:
-        raise UsageError(f"{' '.join(map(str, command))} failed.")
-    return Cost(time.monotonic() - began, _cpu_of_children() - before, peak)
-
-
-def _cpu_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def read_phrases(path: Path | None) -> list[str]:
     if path is None:
         return list(PHRASES)
@@ -198,9 +161,7 @@ def main() -> None:
             raise UsageError("dvc repro rebuilt the shards, so it did not have nothing to do.")
         splits = read_manifest(manifest.parent)["splits"]
 
-    print(f"{'step':32}{'wall s':>8}{'CPU s':>8}{'peak MB':>9}")
-    for step, cost in costs.items():
-        print(f"{step:32}{cost.wall:8.1f}{cost.cpu:8.1f}{cost.peak_bytes / 1e6:9.0f}")
+    print(HEADING, *(cost.row(step) for step, cost in costs.items()), sep="\n")
     augmented = sum(shard["samples"] for shard in splits[TRAIN]["shards"] if shard["view"])
     totals = {
         "augmented_samples": augmented,
