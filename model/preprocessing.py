@@ -54,9 +54,11 @@ class Preprocessor:
             max_length=self.config.max_text_tokens,
             split_special_tokens=True,  # a phrase that says "[SEP]" is still only text
             return_attention_mask=True,
-            return_tensors="pt",
+            return_token_type_ids=False,
         )
-        ids, valid = tokens["input_ids"], tokens["attention_mask"].bool()
+        # transformers would visit each number in Python to make these.
+        ids = torch.from_numpy(np.array(tokens["input_ids"], np.int64))
+        valid = torch.from_numpy(np.array(tokens["attention_mask"], bool))
         return Batch(pictures, owners, ids, valid, torch.tensor(owners), self.layout(pictures))
 
     def layout(self, pictures: Sequence[Picture]) -> Layout:
@@ -71,6 +73,7 @@ class Preprocessor:
         """Which phrases are longer than the model reads."""
         limit = self.config.max_text_tokens
         options = {"truncation": True, "max_length": limit + 1, "split_special_tokens": True}
+        options |= {"return_attention_mask": False, "return_token_type_ids": False}
         parts = (list(phrases[n : n + 4096]) for n in range(0, len(phrases), 4096))
         return [
             len(ids) > limit for part in parts for ids in self.tokenizer(part, **options).input_ids

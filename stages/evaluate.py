@@ -2,8 +2,9 @@
 
 from stages.common.errors import run_stage
 from stages.common.paths import EXAMPLES, METRICS, MODEL
-from stages.scoring.evaluation import evaluate, write_results
+from stages.scoring.evaluation import evaluate
 from stages.scoring.explaining import explain_examples
+from stages.scoring.writing import write_results
 from stages.settings.full import load_settings
 
 

@@ -51,11 +51,11 @@ def read_finding(
         return list(map(tuple, (frame.to_picture(xyxy) * [*size, *size]).tolist()))
 
     def corners(cxcywh: np.ndarray) -> Box:
-        centre, sides = np.split(cxcywh, 2)
+        centre, sides = cxcywh[:2], cxcywh[2:]
         return in_pixels(np.concatenate([centre - sides / 2, centre + sides / 2])[None])[0]
 
     evidence = {
-        name.removeprefix(EVIDENCE): float(np.clip(value, -LOGIT_LIMIT, LOGIT_LIMIT))
+        name.removeprefix(EVIDENCE): min(max(float(value), -LOGIT_LIMIT), LOGIT_LIMIT)
         for name, value in arrays.items()
         if name.startswith(EVIDENCE)
     }

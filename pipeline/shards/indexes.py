@@ -4,9 +4,7 @@ It has a row for each sample: where the sample lies, and what is asked of it.
 """
 
 import hashlib
-import io
 import json
-import tarfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,6 +19,7 @@ from .generated import with_generated
 from .geometry import box_in_original
 from .manifest import count_views, list_shards
 from .targets import Record, true_boxes
+from .tars import read_spans, sample_spans
 
 FOLDER = "indexes"
 ABSENT = -1  # an absence's `ref`. Its `sentence` is a place in the record's `absent`.
@@ -89,13 +88,9 @@ def read_index(index: ListedFile) -> dict[str, pa.Table]:
 
 def scan_shard(shard: ListedFile) -> pa.Table:
     """The rows of one shard, from the shard itself."""
-    data = shard.read()
-    with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as tar:
-        spans = {member.name: (member.offset_data, member.size) for member in tar}
-    rows = []
-    for name in (name.removesuffix(".json") for name in spans if name.endswith(".json")):
-        places = {"jpeg": spans[f"{name}.jpg"], "json": spans[f"{name}.json"]}
-        parts = [data[offset : offset + size] for offset, size in places.values()]
+    data, rows = shard.read(), []
+    for jpeg, text in sample_spans(data):
+        places, parts = {"jpeg": jpeg, "json": text}, read_spans(data, jpeg, text)
         record = with_generated(json.loads(parts[1]))
         rows.append(
             {key: record[key] for key in COPIED}

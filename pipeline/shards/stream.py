@@ -1,6 +1,5 @@
 """Streaming whole samples, and dividing them among readers."""
 
-import io
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,6 +9,7 @@ from .files import ListedFile, Root
 from .manifest import TRAIN, check_view
 from .mix import Mix
 from .sets import Renaming
+from .tars import read_spans, sample_spans
 
 Sample = tuple[bytes, dict[str, Any]]
 
@@ -33,14 +33,9 @@ def open_samples(
 
 def read_samples(shard: ListedFile, renaming: Renaming | None = None) -> list[Sample]:
     """The samples of one shard, checked against the manifest."""
-    # Imported late, as webdataset loads torch where that is installed.
-    from webdataset.tariterators import group_by_keys, tar_file_expander
-
-    source = {"url": shard.entry["path"], "stream": io.BytesIO(shard.read())}
-    samples = [
-        (sample["jpg"], (renaming or Renaming()).record(json.loads(sample["json"])))
-        for sample in group_by_keys(tar_file_expander([source]))
-    ]
+    data, renaming = shard.read(), renaming or Renaming()
+    parts = (read_spans(data, *spans) for spans in sample_spans(data))
+    samples = [(jpeg, renaming.record(json.loads(text))) for jpeg, text in parts]
     expressions = sum(len(ref["sentences"]) for _, record in samples for ref in record["refs"])
     absences = sum(len(record.get("absent", ())) for _, record in samples)
     shard.check_counts(len(samples), expressions, absences)

@@ -28,13 +28,13 @@ from .manifest import COUNTS, TRAIN
 from .plan import plain_name, seeded_generator
 from .samples import Labelled, SampleMaker
 from .targets import Record
+from .tars import Span
 
 SIBLING_GAP = 40  # pictures between two samples of one picture
 RATIO_EDGES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0)
 
 Encoded = tuple[bytes, bytes]  # a sample's JPEG and JSON
 Sample = tuple[int, Encoded]  # with its picture's number
-Span = tuple[int, int]  # an offset and a size
 
 
 class Place(NamedTuple):

@@ -4,9 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 
+from model.frames import filled_frame
 from stages.reporting.groups import Grouping, groupings
 from stages.reporting.outcomes import Tally, measure
 from stages.scoring.examples import Framing
@@ -74,11 +76,12 @@ def target_thickness(lines: Sequence[Line], framing: Framing | None) -> np.ndarr
     found = np.full(len(lines), math.nan)
     for n, line in enumerate(lines):
         if boxes := true_boxes(line):
-            sides = np.array(boxes)[:, 2:] - np.array(boxes)[:, :2]
-            if framing:
-                frame = framing.frame(*line["image_size"])
-                sides = sides * (frame.width, frame.height) / line["image_size"]
-            found[n] = np.median(sides.min(axis=1))
+            width, height = line["image_size"]
+            frame = framing.frame(width, height) if framing else filled_frame(width, height)
+            found[n] = median(
+                min((x2 - x1) * frame.width / width, (y2 - y1) * frame.height / height)
+                for x1, y1, x2, y2 in boxes
+            )
     return found
 
 

@@ -1,4 +1,4 @@
-"""Scores a saved model on every held-out split and writes the results."""
+"""Scores a saved model on every held-out split."""
 
 import json
 import sys
@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 from model.prediction.grounder import Grounder
 from model.preprocessing import truncation_note
-from pipeline.common.atomic import atomic_folder, write_atomically
 from pipeline.shards.manifest import TRAIN
 from pipeline.shards.mix import Mix
-from stages.common.paths import FEATURES, METRICS, PREDICTIONS, real_workspace
+from stages.common.paths import FEATURES, real_workspace
 from stages.runtime.frozen_cache import CACHED, FrozenCache
 from stages.runtime.processes import accelerated, count_workers
 from stages.scoring.detection import class_metrics
-from stages.scoring.lines import Line, write_lines
+from stages.scoring.lines import Line
 from stages.scoring.metrics import Scores, per_cent, split_metrics, with_pooled_val
 from stages.scoring.predicting import Predicted, cached_predictor, predict_split
 from stages.scoring.pretraining import ENCODER_SAW, overlapping_sets
@@ -97,13 +96,3 @@ def _further_metrics(predicted: Predicted, source: dict[str, Any]) -> dict[str, 
     if source.get("exhaustive"):
         metrics |= class_metrics(lines + probes, source["classes"])
     return metrics
-
-
-def write_results(out: Path, metrics: Scores, predictions: dict[str, list[Line]]) -> None:
-    target = out / METRICS.name
-    with atomic_folder(out / PREDICTIONS.name) as folder:
-        for split, lines in predictions.items():
-            (folder / split).parent.mkdir(exist_ok=True)
-            write_lines(folder / f"{split}.jsonl", lines)
-        target.unlink(missing_ok=True)
-    write_atomically(target, json.dumps(metrics, indent=2) + "\n")

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import torch
+import numpy as np
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from model.host import merges_in_box
 from model.inputs import Frame, Picture
 from model.methods.attbalance import mass_in_box
+from model.ops.tensors import to_device
 from model.prediction.calibration import Calibration
 from model.prediction.findings import Finding
 from model.prediction.grounder import Grounder
@@ -26,7 +27,7 @@ from stages.common.errors import UsageError
 from stages.runtime.frozen_cache import FrozenCache
 from stages.runtime.loader import load
 from stages.runtime.undecoded import UndecodedPicture
-from stages.scoring.lines import Line, answered, line_order, true_iou, truth_lines
+from stages.scoring.lines import NO_BOX, Line, answered, line_order, true_iou, truth_lines
 from stages.scoring.seen import TrainedOn, was_trained_on
 
 _Loaded = Request[list[Line]] | list[Line]  # just the lines, for a picture that was trained on
@@ -163,12 +164,12 @@ def predict_split(
 
 def _inside(answers: Answers[list[Line]], lines: list[Line]) -> Iterator[dict[str, Any]]:
     """How each row's attention, merges and weights lie on its true box; an absence has none."""
-    sizes = torch.tensor([line["image_size"] * 2 for line in lines], dtype=torch.float32)
-    truths = torch.tensor([line["true_xyxy"] or [0.0] * 4 for line in lines]) / sizes
+    sizes = np.array([line["image_size"] * 2 for line in lines])
+    truths = np.array([line["true_xyxy"] or NO_BOX for line in lines]) / sizes
     frames = (request.picture.frame for request, _ in answers.rows)
-    on_canvas = torch.stack([f.to_canvas(box) for f, box in zip(frames, truths, strict=True)])
+    placed = np.array([f.to_canvas(box) for f, box in zip(frames, truths, strict=True)], np.float32)
     logits, coverage = answers.output.attention_logits, answers.output.coverage
-    on_canvas = on_canvas.to(logits.device)
+    on_canvas = to_device(placed, logits.device)
     mass = mass_in_box(logits, coverage.box_mask(on_canvas), coverage.valid).T.tolist()
     merged = merges_in_box(answers.output.merges, on_canvas).tolist()
     aucs = weights_auc(answers.output.merges, on_canvas).tolist()

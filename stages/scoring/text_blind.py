@@ -25,10 +25,11 @@ def text_blind_box(shards: Mix) -> np.ndarray | None:
 def best_single_box(truths: np.ndarray) -> np.ndarray:
     """Search for the relative xyxy box that has IoU above 0.5 with the most of `truths`."""
     truths = np.random.default_rng(0).permutation(truths.astype(np.float64))[:MAX_TRUTHS]
-    truths = np.asfortranarray(truths)  # NumPy is then ten times faster on each edge
+    distinct, counts = np.unique(truths, axis=0, return_counts=True)
+    distinct = np.asfortranarray(distinct)  # NumPy is then ten times faster on each edge
 
     def hits(boxes: np.ndarray) -> np.ndarray:
-        return np.array([np.count_nonzero(box_iou(box, truths) > 0.5) for box in boxes])
+        return np.array([counts @ (box_iou(box, distinct) > 0.5) for box in boxes])
 
     found = []
     for box in truths[np.argsort(-hits(truths[:CANDIDATES]), kind="stable")[:HILL_CLIMBS]]:

@@ -12,12 +12,13 @@ from workspaces import call, read_json, read_lines
 from model.parts.trunk import Trunk
 from pipeline.shards.mix import Mix
 from pipeline.shards.stream import open_samples
-from stages.scoring.evaluation import evaluate, write_results
+from stages.scoring.evaluation import evaluate
 from stages.scoring.lines import answered
 from stages.scoring.metrics import accuracy, split_metrics
 from stages.scoring.overlap import box_iou
 from stages.scoring.seen import was_trained_on
 from stages.scoring.text_blind import best_single_box
+from stages.scoring.writing import write_results
 from stages.settings.full import load_settings
 
 

@@ -33,7 +33,8 @@ def run(arguments: Namespace) -> None:
     shards = chosen_shards(arguments.shards)
     if arguments.out:
         check_new_folder(arguments.out)
-    from stages.scoring.evaluation import evaluate, write_results
+    from stages.scoring.evaluation import evaluate
+    from stages.scoring.writing import write_results
 
     scored = evaluate(
         arguments.model,

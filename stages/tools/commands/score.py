@@ -70,7 +70,7 @@ def run(arguments: Namespace) -> None:
     metrics = {split: split_metrics(lines, blind_box) for split, lines in predictions.items()}
     print(json.dumps(metrics, indent=2) if arguments.json else format_scores(metrics))
     if arguments.out:
-        from stages.scoring.evaluation import write_results
+        from stages.scoring.writing import write_results
         from stages.tools.predictions.page import render_answers
 
         page = render_answers([file.name for file in files], metrics, predictions, shards)

@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from pipeline.common.data_config import BoxUnit
 from pipeline.common.errors import DataError
@@ -25,11 +26,11 @@ from stages.scoring.lines import (
     answered,
     check_original_pixels,
     line_order,
-    true_iou,
     truth_lines,
 )
 from stages.scoring.matching import BAD_REPLY, REPLY_FAULTS
 from stages.scoring.metrics import MERGE_FIGURES
+from stages.scoring.overlap import box_iou
 from stages.tools.predictions.replies import answer_reply, frame_advice
 
 LARGEST_EDGE = 1e9
@@ -162,8 +163,10 @@ def _likelier_unit(lines: list[Line], samples: list[dict[str, Any]]) -> BoxUnit 
     sized = [(tuple(line["bbox_xyxy"]), tuple(line["image_size"])) for line in lines]
     by_id = {sample["image_id"]: sample for sample in samples}
 
+    truths = np.reshape([line["true_xyxy"] for line in lines], (-1, 4))
+
     def mean_iou(boxes: Iterable[Sequence[float]]) -> float:
-        return fmean([true_iou(e, box) or 0 for e, box in zip(lines, boxes, strict=True)] or [0])
+        return float(box_iou(list(boxes), truths).mean()) if lines else 0
 
     ious = {unit: mean_iou(in_pixels(box, unit, size) for box, size in sized) for unit in FULL_SIDE}
     unit = max(ious, key=ious.__getitem__)
