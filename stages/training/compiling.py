@@ -1,13 +1,17 @@
-"""`train.compile`: one graph for the network, the momentum model and the losses, for all shapes."""
+"""`train.compile`: one graph from a batch of any shape to its losses and flat gradients."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import torch
+from accelerate import Accelerator
+from accelerate.utils import broadcast
+from torch import Tensor, distributed
 from torch._dynamo import maybe_mark_dynamic
 from torch._dynamo.eval_frame import remove_from_cache
 from torch._dynamo.exc import ShortenTraceback
@@ -17,9 +21,11 @@ from torch.nn import functional
 from model.errors import first_line
 from model.host import Host, Stacked, stacked
 from model.inputs import Patches
+from model.ops.precision import autocast
 from model.ops.tensors import compiled_layers
 from stages.common.errors import UsageError
 from stages.settings.train import Train
+from stages.training.flat_weights import FlatWeights
 from stages.training.losses import Found, Losses, Part
 
 CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
@@ -40,9 +46,11 @@ def keep_compiled_code() -> None:
 def compiling(host: Host) -> Iterator[None]:
     """Around a step. Of a host that does not compile whole, the long layers are compiled."""
     try:
-        # A graph for each kind of layer or of step. Torch would cut the latter up for DDP.
+        # A graph for each kind of layer or of step. Torch would cut a layer's up for DDP.
         with (
-            torch._dynamo.config.patch(recompile_limit=64, optimize_ddp=False),
+            torch._dynamo.config.patch(
+                recompile_limit=64, optimize_ddp=False, trace_autograd_ops=True
+            ),
             compiled_layers(not host.compiles_whole),
         ):
             yield
@@ -50,27 +58,63 @@ def compiling(host: Host) -> Iterator[None]:
         raise UsageError(f"train.compile does not work here: {first_line(error)}") from None
 
 
-def compile_whole(
-    losses: Losses, train: Train, precision: str, cuda_graphs: bool
-) -> Callable[[Part], Found]:
-    """A user's own loss term or encoder family may still break the graph."""
-    remove_from_cache(Losses.compute)  # no guard would tell an earlier model's graph from ours
-    options = {**OPTIONS, "triton.cudagraphs": cuda_graphs, "guard_filter_fn": _guards_to_keep}
-    # Else torch would keep only the kernels of a graph that turns autocast off, and derive it anew.
-    switches = (f"torch.amp.autocast_mode._{each}_autocast" for each in ("enter", "exit"))
-    options["unsafe_marked_cacheable_functions"] = dict.fromkeys(switches, precision)
-    compiled = torch.compile(losses.compute, options=options)
+class CompiledBackward:
+    """As `Backward`. Autograd's hooks, one for each weight, would take a third of the step."""
 
-    def run(part: Part) -> Found:
+    def __init__(
+        self, losses: Losses, groups: Sequence[FlatWeights], accelerator: Accelerator
+    ) -> None:
+        self.losses, self.groups, self.scaler = losses, groups, accelerator.scaler
+        self.precision = accelerator.mixed_precision.replace("no", "fp32")
+        self.is_alone = accelerator.num_processes == 1
+        broadcast([group.flat.detach() for group in groups])
+
+    def compile(self, train: Train, checkpointing: bool, cuda_graphs: bool) -> None:
+        """A user's own loss term or encoder family may still break the graph."""
+        for each in (CompiledBackward._forward, CompiledBackward._both_ways):
+            remove_from_cache(each)  # no guard would tell an earlier model's graph from ours
+        options = {**OPTIONS, "triton.cudagraphs": cuda_graphs, "guard_filter_fn": _guards_to_keep}
+        # Else torch would keep only the kernels of a graph that switches autocast.
+        switches = (f"torch.amp.autocast_mode._{each}_autocast" for each in ("enter", "exit"))
+        options["unsafe_marked_cacheable_functions"] = dict.fromkeys(switches, self.precision)
+        self.pictures_vary = train.expressions_per_image > 1
+        self.compiled: Callable[..., tuple[Found, list[Tensor]]]
+        if checkpointing:  # Torch recomputes attention only in a backward graph of its own making.
+            forward = torch.compile(self._forward, options=options)
+            self.compiled = partial(self._both_ways, forward=forward)
+        else:
+            self.compiled = torch.compile(self._both_ways, options=options)
+
+    def __call__(self, part: Part) -> Found:
+        share = part.box_ratio.new_full((), part.share)
+        share = self.scaler.scale(share) if self.scaler else share
         # These are too few to repay a graph of their own, for which other processes would wait.
         if part.batch.layout.ragged or part.is_short:
-            return losses.compute(part)
-        part = _as_tensors(part, losses.host)
-        _mark_varying(part, losses.host, pictures_vary=train.expressions_per_image > 1)
-        torch.compiler.cudagraph_mark_step_begin()
-        return compiled(part)
+            found, gradients = self._both_ways(part, share)
+        else:
+            part = _as_tensors(part, self.losses.host)
+            _mark_varying(part, self.losses.host, self.pictures_vary)
+            torch.compiler.cudagraph_mark_step_begin()
+            found, gradients = self.compiled(part, share)
+        for group, gradient in zip(self.groups, gradients, strict=True):
+            earlier = group.flat.grad
+            group.flat.grad = gradient if earlier is None else earlier.add_(gradient)
+            if part.is_last and not self.is_alone:
+                distributed.all_reduce(group.flat.grad)
+        return found
 
-    return run
+    def _forward(self, part: Part) -> Found:
+        with autocast(self.precision, part.box_ratio.device):
+            return self.losses(part)
+
+    def _both_ways(
+        self, part: Part, share: Tensor, forward: Callable[[Part], Found] | None = None
+    ) -> tuple[Found, list[Tensor]]:
+        found = (forward or self._forward)(part)
+        weights = [weight for group in self.groups for weight in group.ordered]
+        gradients = iter(torch.autograd.grad(found.loss * share, weights, materialize_grads=True))
+        flat = [torch.cat([next(gradients).flatten() for _ in g.ordered]) for g in self.groups]
+        return found._replace(loss=found.loss.detach()), flat
 
 
 def _guards_to_keep(guards: Sequence[Any]) -> list[bool]:

@@ -16,23 +16,23 @@ class FlatWeights:
     def __init__(self, weights: Sequence[Tensor]) -> None:
         self.weights = weights
         self._order = sorted(range(len(weights)), key=lambda n: weights[n].numel() % ALIGNMENT > 0)
-        self._ordered = [weights[n] for n in self._order]
+        self.ordered = [weights[n] for n in self._order]
         with torch.no_grad():
-            self.flat = nn.Parameter(parameters_to_vector(self._ordered))
-            vector_to_parameters(self.flat, self._ordered)
+            self.flat = nn.Parameter(parameters_to_vector(self.ordered))
+            vector_to_parameters(self.flat, self.ordered)
 
     def take_gradients(self) -> None:
         """Move them from the weights to `flat`."""
-        found = [torch.zeros_like(w) if w.grad is None else w.grad for w in self._ordered]
+        found = [torch.zeros_like(w) if w.grad is None else w.grad for w in self.ordered]
         self.flat.grad = torch._utils._flatten_dense_tensors(found)
-        for weight in self._ordered:
+        for weight in self.ordered:
             weight.grad = None
 
     def split(self, state: dict[str, Tensor]) -> list[dict[str, Tensor]]:
         """Each weight's part of the optimiser's state for `flat`."""
         parts = [{"step": state["step"]} for _ in self.weights]
         for name in state.keys() - {"step"}:
-            pieces = state[name].split([weight.numel() for weight in self._ordered])
+            pieces = state[name].split([weight.numel() for weight in self.ordered])
             for n, piece in zip(self._order, pieces, strict=True):
                 parts[n][name] = piece.view_as(self.weights[n])
         return parts

@@ -60,6 +60,6 @@ def train(
 def train_step(stepper: Stepper, batch: list[Pass], step: int, total: int) -> Metrics:
     """One optimiser step on this process's share. The metrics sum to batch means over processes."""
     with stepper.scheduled(step, total):
-        for part, share in stepper.parts(batch):
-            stepper.backward(stepper.network(part), share)
+        for part in stepper.parts(batch):
+            stepper.add_gradients(part)
         return stepper.update()

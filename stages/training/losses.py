@@ -1,6 +1,6 @@
-"""From a batch on the device to its loss and metrics: what `train.compile` compiles."""
+"""From a batch on the device to its loss and metrics."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -26,6 +26,8 @@ class Part(NamedTuple):
     box_ratio: Tensor
     true_boxes: TrueBoxes | None
     objects: Sequence[TrueObjects]
+    share: float = 1.0  # of its whole step's loss
+    is_last: bool = True  # of this process's parts of that step
     is_short: bool = False  # its step has fewer expressions than the others, at an epoch's end
     # rho ranks the rows of a whole pass. Either they are known, or each process has so many.
     ranked: Tensor | None = None
@@ -47,12 +49,8 @@ class Losses(nn.Module):
         self.then_last_box_only = balance.enabled and balance.then_last_box_only
         use_momentum = balance.enabled and balance.mrc
         self.momentum = MomentumModel(host, balance.momentum) if use_momentum else None
-        self.compiled: Callable[[Part], Found] | None = None
 
-    def forward(self, part: Part) -> Found:
-        return (self.compiled or self.compute)(part)
-
-    def compute(self, part: Part, with_mrc: bool = True) -> Found:
+    def forward(self, part: Part, with_mrc: bool = True) -> Found:
         """Call it under autocast."""
         output, momentum_logits, own = self.host(part.batch, part.encoded), None, []
         if self.balancing and with_mrc and self.momentum:

@@ -16,11 +16,12 @@ from model.ops.tensors import to_device
 from stages.common.errors import UsageError
 from stages.runtime.frozen_cache import FrozenCache
 from stages.settings.full import Settings
-from stages.training.compiling import compile_whole, compiling, keep_compiled_code
+from stages.training.backward import Backward
+from stages.training.compiling import CompiledBackward, compiling, keep_compiled_code
 from stages.training.data.batches import Pass
 from stages.training.data.chunks import split_pass
 from stages.training.flat_weights import FlatWeights, state_by_group, state_by_weight
-from stages.training.losses import Found, Losses, Part, gather_rows
+from stages.training.losses import Losses, Part, gather_rows
 from stages.training.metrics import Metrics
 from stages.training.schedule import rate_factor, steps_in
 
@@ -39,7 +40,6 @@ class Stepper:
         self.losses, train = Losses(host, settings.loss), settings.train
         if train.compile:
             keep_compiled_code()
-        self.save_memory(train.gradient_checkpointing, chunks=1)
 
         self.weights = [weight for weight in host.parameters() if weight.requires_grad]
         loaded = {id(weight) for weight in host.pretrained_parameters()}
@@ -56,16 +56,16 @@ class Stepper:
         # Accelerate's wrapper of an optimiser searches for a package in every step.
         self.optimizer = torch.optim.AdamW(groups, amsgrad=train.amsgrad, fused=True)
         self.scaler = accelerator.scaler or torch.GradScaler(enabled=False)
-        # It is on its device already, and a move to `cpu:0` would copy it out of the flat tensors.
-        self.network = accelerator.prepare_model(self.losses, device_placement=False)
+        kind = CompiledBackward if train.compile and host.compiles_whole else Backward
+        self.backward = kind(self.losses, list(filter(None, self.groups)), accelerator)
+        self.save_memory(train.gradient_checkpointing, chunks=1)
 
     def save_memory(self, checkpointing: bool, chunks: int, cuda_graphs: bool = False) -> None:
         """Neither changes the loss: rho is still taken over a whole pass, whatever its chunks."""
         self.host.checkpoint_gradients(checkpointing)
-        self.chunks, train = chunks, self.settings.train
-        if train.compile and self.host.compiles_whole:
-            precision = self.accelerator.mixed_precision
-            self.losses.compiled = compile_whole(self.losses, train, precision, cuda_graphs)
+        self.chunks = chunks
+        if isinstance(self.backward, CompiledBackward):
+            self.backward.compile(self.settings.train, checkpointing, cuda_graphs)
 
     @contextmanager
     def scheduled(self, step: int, total: int) -> Iterator[None]:
@@ -83,11 +83,10 @@ class Stepper:
         with compiling(self.host) if train.compile else nullcontext():
             yield
 
-    def parts(self, passes: list[Pass]) -> Iterator[tuple[Part, float]]:
-        """With each one's share of the whole step. Gradients are exchanged only after the last."""
+    def parts(self, passes: list[Pass]) -> Iterator[Part]:
         expressions = sum(sum(each.counts) for each in passes)
         is_short = expressions < self.settings.train.batch_size
-        for each in passes:
+        for number, each in enumerate(passes, 1):
             chunks, ranked = split_pass(each, self.chunks, self.host), None
             counts = each.counts if self.accelerator.num_processes > 1 else None
             # Every process does this or none does, so that their collectives match.
@@ -96,27 +95,22 @@ class Stepper:
             for chunk in chunks:
                 share = each.counts[self.accelerator.process_index] / expressions
                 share *= len(chunk.box_ratio) / len(each.box_ratio)
-                is_last = each is passes[-1] and chunk is chunks[-1]
-                part = self._part(chunk, self.cache)
-                part = part._replace(is_short=is_short, ranked=ranked, counts=counts)
-                with nullcontext() if is_last else self.accelerator.no_sync(self.network):
-                    yield part, share
+                is_last = number == len(passes) and chunk is chunks[-1]
+                yield self._part(chunk, self.cache)._replace(
+                    share=share, is_last=is_last, is_short=is_short, ranked=ranked, counts=counts
+                )
 
-    def backward(self, found: Found, share: float) -> None:
-        # Gradients are averaged over the processes, whose shares may differ.
-        self.accelerator.backward(found.loss * (share * self.accelerator.num_processes))
+    def add_gradients(self, part: Part) -> None:
+        found = self.backward(part)
         self.names = found.names
-        self.means.append(found.metrics * share)
+        self.means.append(found.metrics * part.share)
 
     @torch.no_grad()
     def update(self) -> Metrics:
-        groups = list(filter(None, self.groups))
-        for group in groups:
-            group.take_gradients()
         if self.waiting:
             self.waiting.flat.grad = None
         self.scaler.unscale_(self.optimizer)
-        flat = [group.flat for group in groups]
+        flat = [group.flat for group in self.groups if group]
         gradients = (each.grad.split(SUMMED_AT_ONCE) for each in flat if each.grad is not None)
         norm = get_total_norm([piece for each in gradients for piece in each])
         if self.settings.train.clip:
@@ -152,7 +146,7 @@ class Stepper:
                     # A second chunk runs beside the gradients, and a third needs no more.
                     for chunk in split_pass(each, self.chunks, self.host)[:2]:
                         with self.accelerator.autocast():
-                            loss = self.losses.compute(self._part(chunk, None)).loss
+                            loss = self.losses(self._part(chunk, None)).loss
                         loss.backward()
                 for group in filter(None, self.groups):
                     group.take_gradients()
@@ -183,7 +177,7 @@ class Stepper:
         for chunk in chunks:
             part = self._part(chunk, self.cache)
             with self.accelerator.autocast():
-                rows += self.losses.compute(part, with_mrc=False).ranked
+                rows += self.losses(part, with_mrc=False).ranked
         self._seed(seed)
         return torch.cat(rows)
 

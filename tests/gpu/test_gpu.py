@@ -48,6 +48,28 @@ def test_bf16_steps_lower_the_loss(name, cuda):
     assert losses[0].is_cuda and losses[-1] < losses[0]
 
 
+def test_compiled_steps_in_a_cuda_graph_follow_the_plain_ones(cuda, monkeypatch):
+    if torch.cuda.get_device_name().startswith("simulated"):  # dynamo cannot trace it
+        monkeypatch.setattr(torch, "compile", lambda function, options: function)
+    accelerator, found = Accelerator(mixed_precision="fp16"), []
+    target = torch.tensor([[0.1, 0.2, 0.5, 0.6], [0.3, 0.3, 0.9, 0.7]] * 2)
+    # No merges and no rho: a near tie may fall either way.
+    small = {"stages": 1, "tob__r": 0, "loss__attbalance__layers": 1, "train__batch_size": 4}
+    for compiled in (False, True):
+        host, prepare = make_host(**small)
+        settings = settings_for(**small, train__compile=compiled)
+        stepper = Stepper(unsettle(host).to(cuda).train(), settings, accelerator)
+        stepper.save_memory(False, 1, cuda_graphs=True)
+        batch = make_batch(prepare, [(48, 64)] * 4, [0, 1, 2, 3])
+        passes = [Pass(batch, target, torch.full((4,), 0.2), [4])]
+        stepper.scaler.load_state_dict(stepper.scaler.state_dict() | {"scale": 8.0})
+        steps = [loop.train_step(stepper, passes, step, 100) for step in range(4)]
+        found.append(stepper.read_back(steps, stop=False)[0])
+    for plain, step in zip(*found, strict=True):
+        for name in ("loss/total", "gradient_norm"):
+            assert step[name] == pytest.approx(plain[name], rel=0.05), name
+
+
 def pretrained_encoders(preset):
     """Settings that load the preset's encoders by `from_pretrained`, from tiny local folders."""
     host, preprocessor = make_host(preset)

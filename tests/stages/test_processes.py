@@ -32,7 +32,7 @@ def free_port():
         return f"--master_port={probe.getsockname()[1]}"
 
 
-def test_two_processes_and_two_nodes_take_the_steps_of_one(train, workspace):
+def test_two_processes_and_two_nodes_take_the_steps_of_one(train, workspace, change):
     expressions = read_json("data/shards/manifest.json")["splits"]["train"]["expressions"]
     # The last step has one expression, so one process has none.
     size = next(n for n in range(20, expressions) if expressions % n == 1)
@@ -42,13 +42,17 @@ def test_two_processes_and_two_nodes_take_the_steps_of_one(train, workspace):
     assert alone["rho/layer1"][1] != 1
 
     launch = torchrun("--nproc_per_node=2", free_port(), "-m", "stages.train")
-    assert "Training on 2 process(es)" in call(workspace, *launch, **CPU).stdout
-    for name in names:
-        assert curve(name)[1] == pytest.approx(alone[name][1], rel=1e-4), name
-    assert curve("loss/total") == pytest.approx(alone["loss/total"], rel=0.02)
-    assert curve("lr") == alone["lr"]
-    one_node = weights()
-    forget_runs()
+    # The compiled step exchanges its gradients in its own way, also with the compiler switched off.
+    for compiled in ("true", "false"):
+        change(f"train.compile={compiled}")
+        said = call(workspace, *launch, **CPU, TORCH_COMPILE_DISABLE="1").stdout
+        assert "Training on 2 process(es)" in said
+        for name in names:
+            assert curve(name)[1] == pytest.approx(alone[name][1], rel=1e-4), name
+        assert curve("loss/total") == pytest.approx(alone["loss/total"], rel=0.02)
+        assert curve("lr") == alone["lr"]
+        one_node = weights()
+        forget_runs()
 
     launch = torchrun("--nnodes=2", "--nproc_per_node=1", free_port())
     nodes = [

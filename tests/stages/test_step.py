@@ -12,6 +12,7 @@ from models import PHRASES, make_batch, make_host, noise, settings_for, unsettle
 from outputs import checkpoints, curve, forget_runs, weights
 from torch._dynamo.testing import CompileCounterWithBackend
 
+from model.hosts.tob import Tob
 from model.ops import tensors
 from stages.common.errors import UsageError
 from stages.training import compiling, loop, schedule
@@ -88,10 +89,10 @@ def test_one_graph_takes_the_plain_steps_for_every_shape(monkeypatch):
 @pytest.mark.slow
 def test_any_other_host_has_its_long_layers_compiled(monkeypatch):
     counter, found = count_graphs(monkeypatch, "eager"), []
+    monkeypatch.setattr(Tob, "compiles_whole", False)
     monkeypatch.setattr(tensors, "_compiled_call", cache(tensors._compiled_call.__wrapped__))
     for compiled in (False, True):
         stepper, prepare = make_stepper(train__gradient_checkpointing=True, train__compile=compiled)
-        stepper.host.compiles_whole, stepper.losses.compiled = False, None
         found.append(dict(loop.train_step(stepper, one_pass(make_batch(prepare)), 0, 10)))
     torch.testing.assert_close(*found)
     assert 0 < counter.frame_count <= 4, "the layers share their graphs"
