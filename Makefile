@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run lint quick test pytest docs gpu
+.PHONY: run lint quick test pytest docs gpu gpu-plain gpu-compiled gpu-tests
 
 # The whole pipeline, on the settings in params.yaml: at first, the demo.
 run: .venv/installed
@@ -30,12 +30,19 @@ docs: .venv/installed
 # It uses the active Python, so that a machine's own CUDA build of torch serves.
 BENCH = $(PYTHON) -m stages.cli bench --random-weights
 
-# The compiled step comes last, because compiling takes longer than all the rest.
+# In this order, and each whether or not the others fail. Compiling takes longer than all the rest.
 gpu:
-	$(PYTHON) -m pytest -q tests/gpu
+	$(MAKE) -k -j 1 gpu-plain gpu-compiled gpu-tests
+
+gpu-plain:
 	$(BENCH) --only evaluation training overhead
 	$(BENCH) --only evaluation --preset tob-fast
+
+gpu-compiled:
 	$(BENCH) --only training --compile
+
+gpu-tests:
+	$(PYTHON) -m pytest -q tests/gpu
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv

@@ -18,13 +18,16 @@ def progress(
     if sys.stderr.isatty():
         yield from tqdm(items, total=total, desc=label, unit=unit, initial=start)
         return
-    began = shown = time.monotonic()
+    began = warm = shown = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
         now = time.monotonic()
+        warm = now if done == 1 else warm  # The first item may take minutes, to compile.
         if now - shown >= LOG_INTERVAL_SECONDS or start + done == total:
             shown = now
-            left = tqdm.format_interval((now - began) / done * (total - start - done))
+            rest = total - start - done
+            seconds = (now - warm) / max(1, done - 1) * rest
+            left = "?" if rest and done == 1 else tqdm.format_interval(seconds)
             print(
                 f"{label}: {start + done}/{total} {unit}, "
                 f"{tqdm.format_interval(now - began)} spent, {left} left",
