@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-# Every program here builds a million lasting objects, by importing torch or by reading lines.
-# Collecting among them as often as Python would, and again at the exit, takes a third of its start.
+# Importing torch, or reading many predictions, makes a million lasting objects. Collecting among
+# them as often as Python would, and again at the exit, takes a third of a short command.
 gc.set_threshold(10_000)
 atexit.register(gc.freeze)

@@ -4,20 +4,23 @@ from pathlib import Path
 
 from stages.common.data_space import estimate_data_space
 from stages.common.errors import run_stage
+from stages.common.importing import without_collecting
 from stages.common.inputs import link_inputs
 from stages.common.release import note_if_behind
 from stages.settings.full import load_settings
-from stages.training.checkpoints.continuing import check_resume_from, has_started
-from stages.training.logging.trackers import check_trackers
-from stages.training.preflight.forecast import (
-    forecast_device,
-    forecast_encoders,
-    forecast_storage,
-)
-from stages.training.preflight.held_out_only import check_has_model_to_score
-from stages.training.preflight.shards import check_shards
-from stages.training.setup import check_model
-from stages.training.validation.selection import check_select_on
+
+with without_collecting():
+    from stages.training.checkpoints.continuing import check_resume_from, has_started
+    from stages.training.logging.trackers import check_trackers
+    from stages.training.preflight.forecast import (
+        forecast_device,
+        forecast_encoders,
+        forecast_storage,
+    )
+    from stages.training.preflight.held_out_only import check_has_model_to_score
+    from stages.training.preflight.shards import check_shards
+    from stages.training.setup import check_model
+    from stages.training.validation.selection import check_select_on
 
 
 def main() -> None:

@@ -85,7 +85,7 @@ def build_report(workspace: Path, shards: Mix, evaluate: Evaluate) -> Path:
     with atomic_folder(workspace / REPORT) as report, atomic_folder(workspace / PLOTS) as plots:
         (report / "figures").mkdir()
         for figure in (figure for each in figures.values() for figure in each):
-            figure.image.save(report / "figures" / f"{figure.name}.png")
+            figure.image.save(report / "figures" / f"{figure.name}.png", compress_level=1)
         for chart in curves:
             charts.write_points(chart, plots)
         # With a byte-order mark, or Excel garbles the phrases.

@@ -5,6 +5,7 @@ import os
 import sys
 
 from stages.common.errors import run
+from stages.common.importing import without_collecting
 from stages.runtime.parents import stop_with_parents
 
 WORKER = "--worker"
@@ -13,14 +14,17 @@ WORKER = "--worker"
 def main(stage: str, *flags: str) -> None:
     stop_with_parents()
     if WORKER not in flags:
-        from stages.runtime.configuration import Launch  # It is slow, so the watch begins first.
+        with without_collecting():  # This is slow, so the watch begins first.
+            from stages.runtime.configuration import Launch
 
         launch = Launch("stages.runtime.start", stage, WORKER)
         if not launch.is_one_process:
             launch.start_processes()
             return
         os.environ.update(launch.environment())
-    importlib.import_module(stage).main()
+    with without_collecting():
+        module = importlib.import_module(stage)
+    module.main()
 
 
 if __name__ == "__main__":
