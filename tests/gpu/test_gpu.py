@@ -1,4 +1,4 @@
-"""The CUDA path. It needs neither DVC nor a download: `make gpu`."""
+"""The CUDA path. It needs neither DVC nor a download: `make gpu-tests`."""
 
 import shutil
 import signal
