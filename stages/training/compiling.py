@@ -118,8 +118,12 @@ class CompiledBackward:
 
 
 def _guards_to_keep(guards: Sequence[Any]) -> list[bool]:
-    """Checking that no layer or weight has been replaced would take a fifth of the host's time."""
-    return [not each.name.startswith("self.") or "balancing" in each.name for each in guards]
+    """Checking that no layer or weight has been replaced would take a fifth of the host's time.
+
+    After a graph break, other objects' methods are compiled too, and those need all their guards.
+    """
+    ours = ("self.losses.", "self.groups[")
+    return [not each.name.startswith(ours) or "balancing" in each.name for each in guards]
 
 
 def _as_tensors(part: Part, host: Host) -> Part:

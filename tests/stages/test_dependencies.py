@@ -124,6 +124,11 @@ def test_the_packages_depend_one_way_and_import_themselves_relatively(package):
     [
         ("from tobvg.pipeline import open_shards", {"transformers", "dvc"}),
         (f"import sys; sys.path.append({str(ROOT)!r}); import stages.report", {"torch"}),
+        (
+            "from tobvg.pipeline.shards.verify import verify_shards; "
+            f"verify_shards({str(ROOT / 'tests/fixtures/format-1/shards')!r})",
+            {"torch"},
+        ),
         ("from tobvg.model import Grounder", {"webdataset", "albumentations", "dvc"}),
     ],
 )
